@@ -10,12 +10,13 @@ from awe_spec.data.catalogue.entries import catalogue
 from awe_spec.data.catalogue.fetching import download_bytes
 from awe_spec.data.splits import AbsentSplits
 from awe_spec.execution.backlog import Backlog
+from awe_spec.execution.estimate import seconds_for
 from awe_spec.execution.fitting import Fit
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.selection import Selection
 from awe_spec.execution.store import Store
 from awe_spec.methods.registry import name_of
-from awe_spec.models.device import choose_device
+from awe_spec.models.device import choose_devices
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.load import as_spec
 
@@ -57,7 +58,8 @@ def plan(
 ) -> Plan:
     """Say what `run` would do. Nothing is trained, downloaded or written to the registry."""
     spec, workspace = as_spec(spec), workspace or Workspace()
-    graph = Graph(spec, workspace, choose_device(device), only or Selection(), commit=False)
+    devices = choose_devices(device)
+    graph = Graph(spec, workspace, devices[0], only or Selection(), commit=False)
     backlog = Backlog(graph, Store(workspace))
     trainings = {
         task.key: name_of(task.method)
@@ -82,10 +84,10 @@ def plan(
         by_hand=[entry.name for entry in absent if entry.steps],
         download_bytes=sum(download_bytes(entry, workspace.data) for entry in absent if not entry.steps),
         missing_weights=[name for name, source in graph.sources.items() if not source.backbone.weights.path],
-        device=str(graph.device),
+        device=", ".join(map(str, devices)),
         precision={name: source.backbone.precision for name, source in graph.sources.items()},
         gflop=backlog.gflop(),
-        seconds=backlog.seconds(),
+        seconds=seconds_for(backlog, len(devices)),
         disk_bytes=backlog.disk_bytes(),
         free_bytes=shutil.disk_usage(workspace.root).free,
     )

@@ -13,7 +13,7 @@ from awe_spec.execution.recording import add_result, start_lock
 from awe_spec.execution.store import Store
 from awe_spec.results.lock import Lock, Result, stored_lock, write_results
 from awe_spec.results.merging import merged
-from awe_spec.tracking.mlflow_view import MlflowView
+from awe_spec.tracking.mlflow_view import MlflowView, is_logged
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +22,20 @@ _SECONDS_BETWEEN_SAVES = 300
 
 class Recorder:
     def __init__(self, graph: Graph, workspace: Workspace, store: Store, track: bool, is_slice: bool) -> None:
-        """Fails now, before any long work, if earlier results or MLflow cannot be opened."""
+        """Fails now, before any long work, if earlier results cannot be opened."""
         self.lock, self._workspace, self._store = start_lock(graph, workspace), workspace, store
         earlier = stored_lock(self.lock.name, workspace)
         if is_slice and earlier:
             _refuse_other_precision(self.lock, earlier)
         self._is_slice = is_slice
         self._labels_before = {each.label for each in earlier.results} if earlier else set()
-        self._view = MlflowView(self.lock, workspace, store) if track else None
-        self._logging, self._saved_at = track, time.monotonic()
+        self._view: MlflowView | None = None
+        self._track, self._logging, self._saved_at = track, True, time.monotonic()
+
+    def open_mlflow(self) -> None:
+        """Call it before long work, to fail early and to log each cell as it ends."""
+        if self._track:
+            self._view = MlflowView(self.lock, self._workspace, self._store)
 
     def add(self, cell: Cell) -> None:
         result = add_result(self.lock, cell, self._store)
@@ -58,8 +63,8 @@ class Recorder:
                 len(gone),
                 path.name,
             )
-        if self._view:
-            self._view.complete(lock)
+        if self._track and not is_logged(lock, self._workspace, self._store):
+            (self._view or MlflowView(lock, self._workspace, self._store)).complete(lock)
         return path
 
     def _write(self, wanted: Callable[[Result], bool]) -> tuple[Lock, Path]:

@@ -11,7 +11,7 @@ from awe_spec.cli.options import (
     Backbones,
     Data,
     Datasets,
-    Device,
+    Devices,
     Methods,
     Overrides,
     Seeds,
@@ -29,7 +29,13 @@ def run(
     spec: SpecFile,
     overrides: Overrides = None,
     data: Data = None,
-    device: Device = "auto",
+    device: Devices = "auto",
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Compute one of N parts. The last to end records all.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: its address, auto or local.")
+    ] = None,
     track: Track = True,
     bundle: Annotated[
         bool, typer.Option("--bundle", help="Gather outputs in registry/bundles/ for DVC.")
@@ -48,10 +54,20 @@ def run(
         selection(backbones, datasets, methods, shots, seeds),
     )
     outcome = awe_spec.run(
-        loaded, awe_spec.Workspace(data=data), device=device, only=only, track=track, bundle=bundle
+        loaded,
+        awe_spec.Workspace(data=data),
+        device=device,
+        only=only,
+        shard=shard,
+        ray=ray,
+        track=track,
+        bundle=bundle,
     )
-    print(summary(outcome.results, loaded, styled=sys.stdout.isatty()))
-    print(f"Results: registry/results/{outcome.results_file.name}")
+    if outcome.remaining:
+        print(f"Shard {shard} has ended, with {outcome.remaining:,} of the spec's tasks still to be done.")
+    else:
+        print(summary(outcome.results, loaded, styled=sys.stdout.isatty()))
+        print(f"Results: registry/results/{outcome.results_file.name}")
     if outcome.failures:
         lines = "".join(f"\n  {cell}: {why}" for cell, why in outcome.failures.items())
         sys.exit(f"error: {len(outcome.failures)} cells failed; `awe-spec --verbose run` shows where.{lines}")
@@ -62,7 +78,7 @@ def plan(
     spec: SpecFile,
     overrides: Overrides = None,
     data: Data = None,
-    device: Device = "auto",
+    device: Devices = "auto",
     backbones: Backbones = None,
     datasets: Datasets = None,
     methods: Methods = None,

@@ -19,6 +19,9 @@ Overrides = Annotated[
 ]
 Data = Annotated[Path | None, Option(help="The data root. Otherwise AWE_SPEC_DATA, or ./data.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Devices = Annotated[
+    str, Option(help="auto (every GPU, or else the CPU), cpu, mps, or such as cuda:0,cuda:2.")
+]
 Track = Annotated[bool, Option("--mlflow/--no-mlflow", help="Log to MLflow.")]
 Backbones = Annotated[list[str] | None, Option("--backbone", rich_help_panel=_SLICE)]
 Datasets = Annotated[list[str] | None, Option("--dataset", rich_help_panel=_SLICE)]

@@ -1,9 +1,6 @@
 """What is left of a graph, given what the store and the feature cache already hold."""
 
-import time
 from collections import Counter, defaultdict
-
-import torch
 
 from awe_spec.data.dataset import AbsentImages, ImageSet
 from awe_spec.data.images import ImageFile
@@ -13,12 +10,8 @@ from awe_spec.execution.store import Store
 from awe_spec.execution.task import Task
 from awe_spec.models.cost import Cost
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.transformer import DTYPES
 
 _RECORD_BYTES = 8192
-# The share of the rate of bare matrix products that whole models reach.
-_EFFICIENCY = {("cpu", "fp32"): 1.0, ("cpu", "bf16"): 0.65}
-_ACCELERATOR_EFFICIENCY = 0.25
 
 
 class Backlog:
@@ -62,15 +55,6 @@ class Backlog:
             self.embeddings[each] * _cost(each).image_gflop for each in sources
         )
 
-    def seconds(self) -> float:
-        """Estimated from the arithmetic left and the speed of the device, measured now."""
-        busy = [source for source in self._graph.sources.values() if self.gflop(source)]
-        rates = {
-            each: _gflop_per_second(self._graph.device, each)
-            for each in {source.backbone.precision for source in busy}
-        }
-        return sum(self.gflop(source) / rates[source.backbone.precision] for source in busy)
-
     def disk_bytes(self) -> int:
         sizes = sorted(task.output_bytes() for task in self.tasks)
         kept = sum(sizes) if self._graph.spec.protocol.keep_checkpoints else self._peak_bytes()
@@ -107,14 +91,3 @@ def _missing_tasks(graph: Graph, store: Store) -> list[Task]:
             missing.append(task)
             read.update(each.key for each in task.inputs())
     return missing[::-1]
-
-
-def _gflop_per_second(device: torch.device, precision: str) -> float:
-    size = 768 if device.type == "cpu" else 4096
-    matrix = torch.ones(size, size, dtype=DTYPES[precision], device=device)
-    times = []
-    for _ in range(6):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2e-9 * size**3 / min(times) * _EFFICIENCY.get((device.type, precision), _ACCELERATOR_EFFICIENCY)

@@ -3,8 +3,8 @@
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from awe_spec.execution.progress import Progress
 from awe_spec.execution.store import Store
 from awe_spec.execution.task import Task
 from awe_spec.methods.given import Monitor
+from awe_spec.models.features import FeatureSource
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +30,21 @@ _FITS_TOGETHER = 64
 
 class Executor:
     def __init__(
-        self, graph: Graph, backlog: Backlog, store: Store, workspace: Workspace, show_progress: bool
+        self,
+        graph: Graph,
+        backlog: Backlog,
+        store: Store,
+        workspace: Workspace,
+        show_progress: bool,
+        errors: Mapping[str, str] | None = None,
     ) -> None:
         self._graph, self._store, self._workspace = graph, store, workspace
         self._waiting = {task.key: task for task in backlog.tasks}
         self._readers = Counter(each.key for task in backlog.tasks for each in task.inputs())
         self._progress = Progress(backlog, show_progress)
-        self._errors: dict[str, str] = {}
+        self.errors = dict(errors or {})
+        """Why each failed task failed, by key."""
+        self._source: FeatureSource | None = None
         self._made: set[str] = set()
         self._loaded: tuple[str, Tensors] | None = None
         self._groups: dict[str, list[Task]] = defaultdict(list)
@@ -45,23 +54,28 @@ class Executor:
 
     def finish_cells(self) -> Iterator[tuple[Cell, str | None]]:
         """Each cell as it ends, with why it failed if it did."""
-        source = None
-        try:
+        with closing(self._progress):
             for cell in self._graph.cells:
-                if source and source is not cell.score.source:
-                    source.backbone.release()
-                source = cell.score.source
-                for task in cell.tasks:
-                    if task.key in self._waiting or not (
-                        task.key in self._errors or self._store.record(task.key)
-                    ):
-                        self._attempt(self._with_companions(task))
-                yield (
-                    cell,
-                    next((self._errors[task.key] for task in cell.tasks if task.key in self._errors), None),
-                )
-        finally:
-            self._progress.close()
+                yield cell, self.finish(cell.tasks)
+
+    def finish_backlog(self, cells: Sequence[Cell]) -> list[tuple[Cell, str | None]]:
+        """Run the backlog in its own order, and then say how these cells fared."""
+        with closing(self._progress):
+            self.finish(list(self._waiting.values()))
+        return [(cell, self._first_error(cell.tasks)) for cell in cells]
+
+    def finish(self, tasks: Sequence[Task]) -> str | None:
+        """Run those that are missing. Returns why one failed, if one did."""
+        for task in tasks:
+            if task.key in self._waiting or not (task.key in self.errors or self._store.record(task.key)):
+                if self._source and self._source is not task.source:
+                    self._source.release()
+                self._source = task.source
+                self._attempt(self._with_companions(task))
+        return self._first_error(tasks)
+
+    def _first_error(self, tasks: Sequence[Task]) -> str | None:
+        return next((self.errors[task.key] for task in tasks if task.key in self.errors), None)
 
     def _with_companions(self, task: Task) -> list[Task]:
         group = self._groups[task.group] if isinstance(task, Fit) else []
@@ -70,7 +84,7 @@ class Executor:
         ]
 
     def _attempt(self, tasks: Sequence[Task]) -> None:
-        error = next((self._errors[each.key] for each in tasks[0].inputs() if each.key in self._errors), None)
+        error = self._first_error(tasks[0].inputs())
         self._progress.start(tasks)
         try:
             if error is None:
@@ -87,7 +101,7 @@ class Executor:
         self._progress.reach(1.0)
         for task in tasks:
             if error is not None:
-                self._errors[task.key] = error
+                self.errors[task.key] = error
             if self._waiting.pop(task.key, None):
                 self._release_inputs(task)
 
@@ -95,9 +109,8 @@ class Executor:
         with ExitStack() as locks:
             for key in sorted(task.key for task in tasks):  # one order everywhere, so no deadlock
                 locks.enter_context(self._workspace.lock(key))
-            todo = [
-                task for task in tasks if not self._store.is_whole(task.key)
-            ]  # another run may have done it
+            self._store.refresh()  # another run may have done them
+            todo = [task for task in tasks if not self._store.is_whole(task.key)]
             fits = [task for task in todo if isinstance(task, Fit)]
             outputs = Fit.run_together(fits, self) if fits else [task.run(self) for task in todo]
             for task, output in zip(todo, outputs, strict=True):

@@ -11,6 +11,7 @@ from awe_spec.core.errors import TrainingError
 from awe_spec.core.workspace import Workspace
 from awe_spec.execution.backlog import Backlog
 from awe_spec.execution.cell import Cell
+from awe_spec.execution.estimate import seconds_for
 from awe_spec.execution.executor import Executor
 from awe_spec.execution.folds import SEED, Photos
 from awe_spec.execution.planner import Graph
@@ -63,20 +64,19 @@ class PhotoTraining:
         self._graph = Graph(
             spec, workspace, device, Selection(), commit=True, opened={each.name: each for each in sets}
         )
-        for cell in self._graph.cells:
-            cell.tasks = in_order(cell.score.inputs())  # logits are wanted, not only a score
-        self._graph.keep_cells(self._graph.cells)
-        self._backlog = Backlog(self._graph, self._store)
+        # Logits are wanted, not only a score, so scoring is left out.
+        tasks = in_order(task for cell in self._graph.cells for task in cell.score.inputs())
+        self._backlog = Backlog(self._graph.narrowed(tasks), self._store)
 
     def seconds(self) -> float:
-        return self._backlog.seconds()
+        return seconds_for(self._backlog)
 
     def run(self, progress: bool) -> tuple[list[Trained], list[Trained]]:
         """The method's fits and zero-shot's, in the order of the sets."""
         preflight(self._backlog, self._workspace)
         executor = Executor(self._graph, self._backlog, self._store, self._workspace, progress)
         trained: dict[bool, list[Trained]] = {True: [], False: []}
-        for cell, error in executor.finish_cells():
+        for cell, error in executor.finish_backlog(self._graph.cells):
             if error is not None:
                 raise TrainingError(error)
             fit, alpha = cell.score.fit, cell.score.alpha

@@ -1,6 +1,7 @@
 """Expanding a spec, or a slice of it, into cells."""
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 import torch
@@ -11,12 +12,13 @@ from awe_spec.data.splits import Splits
 from awe_spec.execution.backbones import open_backbone
 from awe_spec.execution.cell import Cell
 from awe_spec.execution.datasets import open_datasets
-from awe_spec.execution.fitting import EmbedText
+from awe_spec.execution.fitting import EmbedText, Fit
 from awe_spec.execution.scoring import Target
 from awe_spec.execution.selection import Selection, admits
 from awe_spec.execution.sentences import class_sentences
-from awe_spec.execution.task import in_order
+from awe_spec.execution.task import Task, in_order
 from awe_spec.execution.wiring import Wiring, borrows
+from awe_spec.models.device import Precision
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.method_entry import MethodEntry
 
@@ -28,7 +30,7 @@ class Graph:
 
     With `commit`, missing data and weights are fetched and manifests written. Without it nothing
     is, and what is missing gets a stand-in that can be counted but not run. `opened` replaces the
-    spec's datasets.
+    spec's datasets, and `precisions` what this device would choose for each backbone.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Graph:
         *,
         commit: bool,
         opened: Mapping[str, Splits] | None = None,
+        precisions: Mapping[str, Precision] | None = None,
     ) -> None:
         only.check(spec)
         self.spec, self.device, self._only = spec, device, only
@@ -48,7 +51,9 @@ class Graph:
         self.opened = opened or open_datasets(wanted, spec, workspace, commit=commit)
         self.datasets = {name: self.opened[name] for name in self._entries}
         self.sources = {
-            name: open_backbone(name, spec, workspace, device, fetch=commit)
+            name: open_backbone(
+                name, spec, workspace, device, fetch=commit, precision=(precisions or {}).get(name)
+            )
             for name in spec.backbones
             if admits(only.backbones, name)
         }
@@ -65,6 +70,13 @@ class Graph:
     def keep_cells(self, cells: list[Cell]) -> None:
         self.cells = cells
         self.tasks = in_order(task for cell in cells for task in cell.tasks)
+
+    def narrowed(self, tasks: Iterable[Task]) -> "Graph":
+        """With only these tasks, in this order. Any other input is computed when it is asked for."""
+        narrow, wanted = copy.copy(self), list(tasks)
+        texts = [task.text for task in wanted if isinstance(task, Fit)]
+        narrow.cells, narrow.tasks = [], list({task.key: task for task in (*texts, *wanted)}.values())
+        return narrow
 
     def _expand(self) -> Iterator[Cell]:
         spec, only = self.spec, self._only

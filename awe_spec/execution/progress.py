@@ -12,9 +12,10 @@ from awe_spec.models.cost import Cost
 
 
 class Progress:
-    def __init__(self, backlog: Backlog, shown: bool) -> None:
+    def __init__(self, backlog: Backlog, shown: bool, embedding: bool = True) -> None:
+        """Without `embedding`, the frozen tower runs in other processes and is not counted."""
         self._bar = tqdm(
-            total=backlog.gflop() + 1e-6,
+            total=(backlog.gflop() if embedding else sum(task.gflop() for task in backlog.tasks)) + 1e-6,
             disable=not (shown and backlog.tasks),
             bar_format="{percentage:3.0f}% {bar:20} {elapsed} gone, {remaining} left  {desc}"
             + ("" if sys.stderr.isatty() else "\n"),

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from awe_spec.core.files import link
 from awe_spec.core.hashing import digest
 from awe_spec.core.notes import read_note, write_note
 from awe_spec.core.tensor_files import DamagedFileError, Tensors, load_tensors, save_tensors
@@ -39,6 +41,12 @@ class Store:
         self._records: dict[str, tuple[Record, Path]] = {}
         self._damaged: set[Path] = set()
 
+    def refresh(self) -> None:
+        """Notice what other processes have stored."""
+        self._records.clear()
+        with suppress(FileNotFoundError):
+            os.scandir(self.folder).close()  # NFS remembers a file as absent until its folder is opened
+
     def record(self, key: str) -> Record | None:
         """None also if an input has since been recomputed to other bits, as on other hardware."""
         record = self._read(key)
@@ -52,8 +60,9 @@ class Store:
         for folder in () if key in self._records else self._folders:
             # A large plan asks for thousands of absent records, and this test is the cheap one.
             if os.path.exists(f"{folder}/{key}.json") and (note := read_note(folder / f"{key}.json")):
-                self._records[key] = Record(**note), folder / f"{key}.json"
-                break
+                with suppress(TypeError):  # another release's record
+                    self._records[key] = Record(**note), folder / f"{key}.json"
+                    break
         return self._records[key][0] if key in self._records else None
 
     def values(self, key: str) -> dict[str, Any]:
@@ -101,6 +110,17 @@ class Store:
         # The record goes last: it is what makes the task count as done.
         write_note(path.with_suffix(".json"), document)
         self.snapshot_file(key).unlink(missing_ok=True)
+
+    def bundle(self, keys: Sequence[str], folder: Path, tensors: bool, prune: bool) -> None:
+        """Link these tasks' files into a folder, and with `prune` remove its others."""
+        files = {
+            file.name: file for key in keys for file in self.files(key) if tensors or file.suffix == ".json"
+        }
+        for name, file in files.items():
+            link(file, folder / name)
+        for file in folder.glob("*") if prune else ():
+            if file.name not in files:
+                file.unlink()
 
     def drop_tensors(self, key: str) -> None:
         (self.folder / f"{key}.safetensors").unlink(missing_ok=True)

@@ -12,9 +12,9 @@ from awe_spec.core.errors import LeakError
 from awe_spec.core.tensor_files import Tensors
 from awe_spec.data.images import ImageFile
 from awe_spec.models.backbone import Backbone
+from awe_spec.models.cropper import Cropper
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.preprocess import Pixels, View, stack
-from awe_spec.models.threads import map_on_cores
+from awe_spec.models.preprocess import Pixels, View
 
 Use = Literal["shots", "val", "unlabelled"]
 
@@ -41,7 +41,7 @@ class Images:
 
     def pixels(self) -> Tensor:
         """Centre crops, as uint8 of shape (images, height, width, 3), on the device."""
-        return stack(map_on_cores(self._source.pixels, self._files)).to(self.backbone.device)
+        return self._source.centre_crops(self._files)
 
     def ids(self) -> Tensor:
         """A number for each image that depends only on its content."""
@@ -49,6 +49,10 @@ class Images:
 
     def crop(self, index: int, view: View | None) -> Pixels:
         return self._source.pixels(self._files[index], view)
+
+    def cropper(self) -> Cropper:
+        """For many batches of random crops."""
+        return self._source.cropper(self._files)
 
 
 @dataclass(frozen=True)

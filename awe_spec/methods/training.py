@@ -7,7 +7,6 @@ training that is resumed from a snapshot ends exactly as an unbroken one would.
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,10 +18,13 @@ from awe_spec.core.errors import TrainingError
 from awe_spec.core.hashing import digest
 from awe_spec.core.tensor_files import Tensors
 from awe_spec.methods.given import Given
-from awe_spec.models.preprocess import Augmentation, View, stack
+from awe_spec.models.cropper import Crops
+from awe_spec.models.device import to_device
+from awe_spec.models.preprocess import Augmentation, View
 from awe_spec.models.threads import map_on_cores
 
 Batch = TypeVar("Batch")
+LOGITS_AT_ONCE = 1 << 24
 _STEPS_BETWEEN_CHECKS = 20  # reading the loss makes a GPU wait
 
 
@@ -47,45 +49,17 @@ def augmented_batches(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Normalised pixels and labels for each step, cropped afresh in the background."""
     shots, backbone = given.shots, given.backbone
+    cropper = shots.images.cropper()
 
-    def prepare(places: NDArray[np.intp]) -> tuple[Tensor, Tensor]:
+    def prepare(places: NDArray[np.intp]) -> tuple[Crops, Tensor]:
         epochs, indices = np.divmod(places, len(shots))
-        views = (View(augmentation, given.seed, epoch) for epoch in epochs.tolist())
-        return stack(map(shots.images.crop, indices.tolist(), views)), torch.from_numpy(indices)
+        views = [View(augmentation, given.seed, epoch) for epoch in epochs.tolist()]
+        return cropper.prepare(indices.tolist(), views), torch.from_numpy(indices)
 
     batches = itertools.islice(full_batches(len(shots), batch_size, given.seed), steps.start, steps.stop)
-    for pixels, indices in map_on_cores(prepare, batches):
-        yield backbone.preprocess.normalise(pixels.to(backbone.device)), shots.labels[indices]
-
-
-@dataclass(frozen=True)
-class Epochs:
-    """Passes over the shots' frozen features, with a fresh view of each shot in every pass."""
-
-    given: Given
-    augmentation: Augmentation
-    count: int
-    batch_size: int
-    drop_last: bool
-
-    @property
-    def steps_each(self) -> int:
-        shots = len(self.given.shots)
-        return max(1, shots // self.batch_size) if self.drop_last else math.ceil(shots / self.batch_size)
-
-    @property
-    def steps(self) -> int:
-        return self.count * self.steps_each
-
-    def batches(self, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
-        shots, seed = self.given.shots, self.given.seed
-        for epoch, same in itertools.groupby(steps, lambda step: step // self.steps_each):
-            features = shots.features(View(self.augmentation, seed, epoch))
-            order = (
-                torch.from_numpy(shuffled(len(shots), seed, epoch)).to(features.device).split(self.batch_size)
-            )
-            for step in same:
-                yield features[order[step % self.steps_each]], shots.labels[order[step % self.steps_each]]
+    for crops, indices in map_on_cores(prepare, batches):
+        labels = shots.labels[to_device(indices, backbone.device)]
+        yield backbone.preprocess.normalise(cropper.finish(crops)), labels
 
 
 def descend(loss_of: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
@@ -97,6 +71,17 @@ def descend(loss_of: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
         return loss
 
     return backward
+
+
+def accumulate(loss_of: Callable[[slice], Tensor], count: int, at_once: int) -> Tensor:
+    """Fill in the gradient of a mean loss over `count` rows, some at a time, and return that loss."""
+    size = math.ceil(count / math.ceil(count / max(1, at_once)))
+    parts = []
+    for start in range(0, count, size):
+        loss = loss_of(slice(start, start + size)) * (min(size, count - start) / count)
+        torch.autograd.backward(loss)
+        parts.append(loss.detach())
+    return torch.stack(parts).sum()
 
 
 def cosine(step: int, steps: int, warmup: int = 0) -> float:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from awe_spec.core.errors import ModelError
-from awe_spec.models.device import Precision
+from awe_spec.models.device import Precision, memory_of
 from awe_spec.models.embedder import Embedder
 from awe_spec.models.image_tower import without_projection
 from awe_spec.models.preprocess import Preprocess
@@ -70,7 +70,7 @@ def _tokenizer(architecture: str, model_key: str) -> Any:
 
 def _batch_size(device: torch.device, precision: Precision) -> int:
     if device.type == "cuda":
-        return 256 if torch.cuda.get_device_properties(device).total_memory > 20 << 30 else 64
+        return 256 if memory_of(device) > 20 << 30 else 64
     return {"fp32": 8, "bf16": 16}[precision] if device.type == "cpu" else 32
 
 

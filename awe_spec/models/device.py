@@ -27,6 +27,14 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(kind, int(index or 0))
 
 
+def choose_devices(names: str) -> list[torch.device]:
+    """Those of a comma-separated list, or for `auto` every CUDA device. The first becomes current."""
+    every_gpu = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if names == "auto" else []
+    if every_gpu:
+        return [choose_device(every_gpu[0]), *map(torch.device, every_gpu[1:])]
+    return [choose_device(name.strip()) for name in reversed(names.split(","))][::-1]
+
+
 def _make_cuda_repeatable() -> None:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
@@ -47,6 +55,23 @@ def choose_precision(asked: str, config: dict[str, Any], device: torch.device) -
     if asked != "auto":
         return "bf16" if asked == "bf16" else "fp32"
     return "bf16" if has_plain_vit(config) and has_fast_bf16(device) else "fp32"
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy without waiting for the work that a GPU has queued."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def memory_of(device: torch.device) -> int:
+    """The total, not what is free, so that a device always divides its work in the same way."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 8 << 30
+
+
+def room_for_pixels(device: torch.device) -> int:
+    """Bytes for each store of decoded images. Elsewhere than on CUDA, decoding is no bottleneck."""
+    return memory_of(device) // 6 if device.type == "cuda" else 0
 
 
 def describe_device(device: torch.device) -> str:

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from awe_spec.models.device import Precision
+from awe_spec.models.device import Precision, to_device
 from awe_spec.models.image_tower import encode_images, for_inference
 from awe_spec.models.preprocess import Pixels, Preprocess, stack
 from awe_spec.models.threads import map_on_cores
@@ -49,7 +49,7 @@ class Embedder:
 
     @torch.no_grad()
     def _forward(self, pixels: Tensor) -> Tensor:
-        pixels = pixels.to(self._device)
+        pixels = to_device(pixels, self._device)
         padded = torch.cat([pixels, pixels[-1:].expand(self._batch_size - len(pixels), -1, -1, -1)])
         inputs = self._preprocess.normalise(padded)
         return encode_images(self._tower, inputs, self._precision, self._linear)[: len(pixels)]

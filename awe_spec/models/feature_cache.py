@@ -1,10 +1,12 @@
 """Image features on disk, found by image content, so that no image is embedded twice."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import torch
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -20,7 +22,7 @@ def _load_shard(shard: Path) -> Tensor:
 
 
 class FeatureCache:
-    """A folder of shards that are only ever added, so that processes can share it without locks."""
+    """A folder of shards that are only ever added, so that processes can read it without locks."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -33,6 +35,22 @@ class FeatureCache:
             for shard in sorted(set(self.folder.glob("*.safetensors")) - self._shards):
                 self._index(shard)
         return [sha for sha in dict.fromkeys(hashes) if sha not in self._places]
+
+    def fill(self, hashes: Sequence[str], embed: Callable[[list[str]], Tensor]) -> None:
+        """Add what is missing. Processes that want the same images divide the shards between them."""
+        if not (missing := set(self.missing(hashes))):
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        parts = [hashes[start : start + SHARD_ROWS] for start in range(0, len(hashes), SHARD_ROWS)]
+        waiting = deque((part, False) for part in parts if missing.intersection(part))
+        while waiting:
+            part, wait = waiting.popleft()
+            try:
+                with FileLock(self.folder / f"{digest(list(part))[:32]}.lock", blocking=wait):
+                    if absent := self.missing(part):
+                        self.add(absent, embed(absent))
+            except Timeout:
+                waiting.append((part, True))
 
     def add(self, hashes: Sequence[str], features: Tensor) -> None:
         shard = self.folder / f"{digest(list(hashes))[:32]}.safetensors"

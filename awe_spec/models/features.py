@@ -4,14 +4,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
 from awe_spec.core.tensor_files import DamagedFileError
 from awe_spec.data.images import ImageFile
 from awe_spec.models.backbone import Backbone
-from awe_spec.models.feature_cache import SHARD_ROWS, FeatureCache
-from awe_spec.models.preprocess import Pixels, View
+from awe_spec.models.cropper import Cropper
+from awe_spec.models.device import room_for_pixels, to_device
+from awe_spec.models.feature_cache import FeatureCache
+from awe_spec.models.preprocess import Pixels, View, stack
+from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
 EMBEDDING_VERSION = 1
@@ -26,6 +30,26 @@ class FeatureSource:
         self.key = digest([EMBEDDING_VERSION, backbone.weights.key, backbone.precision])[:32]
         self._folder = folder
         self._caches: dict[Path, FeatureCache] = {}
+        self._decoded: LRUCache[tuple[ImageFile, ...], Tensor] = LRUCache(
+            room_for_pixels(backbone.device), getsizeof=Tensor.numel
+        )
+
+    def release(self) -> None:
+        """Free the memory of the model and of decoded images."""
+        self.backbone.release()
+        self._decoded.clear()
+
+    def centre_crops(self, files: Sequence[ImageFile]) -> Tensor:
+        """On the device, where they stay while there is room: every fine-tuned model needs them again."""
+        if (crops := self._decoded.get(key := tuple(files))) is None:
+            crops = to_device(stack(map_on_cores(self.pixels, files)), self.backbone.device)
+            if crops.numel() <= self._decoded.maxsize:
+                self._decoded[key] = crops
+        return crops
+
+    def cropper(self, files: Sequence[ImageFile]) -> Cropper:
+        backbone = self.backbone
+        return Cropper(files, backbone.preprocess, backbone.device, room_for_pixels(backbone.device))
 
     def pixels(self, file: ImageFile, view: View | None = None) -> Pixels:
         preprocess, image = self.backbone.preprocess, file.load()
@@ -55,10 +79,9 @@ class FeatureSource:
         cache, by_hash = self.cache(view, projected), {file.sha256: file for file in files}
         tries = len(files)  # each failure drops one bad shard
         while True:
-            missing = cache.missing(list(by_hash))
-            for start in range(0, len(missing), SHARD_ROWS):
-                hashes = missing[start : start + SHARD_ROWS]
-                cache.add(hashes, self._embed([by_hash[sha] for sha in hashes], view, projected))
+            cache.fill(
+                list(by_hash), lambda hashes: self._embed([by_hash[sha] for sha in hashes], view, projected)
+            )
             try:
                 return cache.read([file.sha256 for file in files])
             except DamagedFileError:

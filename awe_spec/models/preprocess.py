@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
+from awe_spec.models.device import to_device
 
 Pixels = NDArray[np.uint8]
 
@@ -35,6 +36,12 @@ class View(NamedTuple):
     augmentation: Augmentation
     seed: int
     number: int
+
+    def crop_of(self, width: int, height: int, sha256: str) -> tuple[tuple[int, int, int, int], bool]:
+        """The box that it takes from an image, and whether it flips."""
+        draws = np.random.default_rng(int(digest([sha256, self.seed, self.number]), 16)).random(23)
+        flip = self.augmentation.flip and bool(draws[22] < 0.5)
+        return _crop_box(width, height, self.augmentation.min_area, draws), flip
 
 
 @dataclass(frozen=True)
@@ -78,13 +85,14 @@ class Preprocess:
         return np.asarray(_centre(image.resize(size, self.resample), self.width, self.height))
 
     def random_view(self, image: Image.Image, sha256: str, view: View) -> Pixels:
-        draws = np.random.default_rng(int(digest([sha256, view.seed, view.number]), 16)).random(23)
-        box = _crop_box(image.width, image.height, view.augmentation.min_area, draws)
-        pixels = np.asarray(image.crop(box).resize((self.width, self.height), self.resample))
-        return pixels[:, ::-1] if view.augmentation.flip and draws[22] < 0.5 else pixels
+        box, flip = view.crop_of(image.width, image.height, sha256)
+        # Width first: given both at once, the order and so the rounding depend on Pillow's version.
+        narrow = image.crop(box).resize((self.width, box[3] - box[1]), self.resample)
+        pixels = np.asarray(narrow.resize((self.width, self.height), self.resample))
+        return pixels[:, ::-1] if flip else pixels
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        mean, std = torch.tensor([self.mean, self.std]).to(pixels.device, non_blocking=True)
+        mean, std = to_device(torch.tensor([self.mean, self.std]), pixels.device)
         return pixels.float().div_(255).sub_(mean).div_(std)
 
 

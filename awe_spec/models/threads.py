@@ -1,7 +1,7 @@
 """Independent jobs spread over the CPU's cores, one core each."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 from typing import TypeVar
@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 def map_on_cores(
     function: Callable[[T], R], items: Iterable[T], ahead: int = 0, stopped: Event | None = None
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """Like `map`, running two jobs a core, or `ahead` jobs, in front of the consumer.
 
     One job a core beats one job on all cores: decoding overlaps with arithmetic, nothing waits

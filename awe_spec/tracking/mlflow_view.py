@@ -2,11 +2,13 @@
 
 import time
 from collections import defaultdict
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from awe_spec.core.files import link
-from awe_spec.core.hashing import digest
+from awe_spec.core.hashing import digest, file_stamp
+from awe_spec.core.notes import read_note, write_note
 from awe_spec.core.workspace import Workspace
 from awe_spec.execution.store import Store
 from awe_spec.results.lock import Lock, Result
@@ -25,6 +27,23 @@ _ROW_PARAMS = {
     "capped",
     "shortfall",
 }
+
+
+def is_logged(lock: Lock, workspace: Workspace, store: Store) -> bool:
+    """Whether the local database has all this and is untouched since. It spares importing MLflow."""
+    if external_uri() or not (workspace.mlflow_database.is_file() and workspace.mlflow_artifacts.is_dir()):
+        return False
+    return read_note(_receipt_file(lock, workspace)) == _receipt(lock, workspace, store)
+
+
+def _receipt_file(lock: Lock, workspace: Workspace) -> Path:
+    return workspace.cache / "logged" / f"{digest(lock.name)[:32]}.json"
+
+
+def _receipt(lock: Lock, workspace: Workspace, store: Store) -> dict[str, Any]:
+    files = filter(None, map(store.tensor_file, sorted({result.checkpoint for result in lock.results})))
+    stamps = [file_stamp(file) for file in (workspace.mlflow_database, *files)]
+    return {"state": digest([sorted(result.run_id for result in lock.results), stamps])}
 
 
 class MlflowView:
@@ -73,6 +92,9 @@ class MlflowView:
                     experiment.finish(key, "KILLED")
             for result in () if external_uri() else lock.results:  # it may have been recomputed or pulled
                 self._attach_checkpoint(result)
+            if not external_uri():
+                self._workspace.mlflow_artifacts.mkdir(exist_ok=True)
+                write_note(_receipt_file(lock, self._workspace), _receipt(lock, self._workspace, self._store))
 
     def _group_id(self, result: Result) -> str:
         """Shared by the seeds of one cell, and by nothing that was computed otherwise."""

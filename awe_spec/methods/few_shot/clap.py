@@ -1,7 +1,9 @@
 """CLAP (Silva-Rodriguez et al.): a linear probe held near zero-shot where zero-shot does well."""
 
 import itertools
+import tempfile
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import PositiveFloat
@@ -11,7 +13,8 @@ from awe_spec.core.settings import Count
 from awe_spec.methods import Fitted, Given, Size, Work, register
 from awe_spec.methods.few_shot.coop_recipe import epoch_rate
 from awe_spec.methods.heads import LinearEndpoint, head_state
-from awe_spec.methods.training import descend, full_batches, optimise
+from awe_spec.methods.training import LOGITS_AT_ONCE, descend, full_batches, optimise
+from awe_spec.models.device import to_device
 from awe_spec.models.preprocess import STRONG, View
 from awe_spec.models.text_tower import encode_sentences
 
@@ -33,23 +36,25 @@ class Clap(LinearEndpoint):
         def head() -> Tensor:
             return given.logit_scale * F.normalize(weights, dim=-1)
 
-        pool, trust = anchors.new_empty(self.views, len(shots), anchors.shape[1]), anchors.new_zeros(classes)
-        for number in range(self.views):
-            pool[number] = shots.features(View(STRONG, given.seed, number))
-            trust.index_add_(
-                0,
-                shots.labels,
-                (-F.cross_entropy(pool[number] @ head().detach().T, shots.labels, reduction="none")).exp(),
+        with tempfile.TemporaryFile() as file:  # every view of 1,000 classes of 128 shots is 5 GB
+            pool = torch.from_numpy(
+                np.memmap(file, np.float32, shape=(self.views, len(shots), anchors.shape[1]))
             )
+        trust, start = anchors.new_zeros(classes), head().detach()
+        for number in range(self.views):
+            features = shots.features(View(STRONG, given.seed, number))
+            pool[number] = features
+            for x, y in zip(
+                *(each.split(LOGITS_AT_ONCE // classes) for each in (features, shots.labels)), strict=True
+            ):
+                trust.index_add_(0, y, (-F.cross_entropy(x @ start.T, y, reduction="none")).exp())
         trust /= self.views * torch.bincount(shots.labels, minlength=classes)
-        pool, labels = pool.flatten(0, 1), shots.labels.repeat(self.views)
+        pool, labels = pool.flatten(0, 1), shots.labels.cpu().repeat(self.views)
         steps_each = max(1, len(shots) // self.batch_size)
 
         def loss_of(rows: Tensor) -> Tensor:
-            return (
-                F.cross_entropy(pool[rows] @ head().T, labels[rows])
-                + (trust * (weights - anchors).square().sum(-1)).mean()
-            )
+            x, y = (to_device(each[rows], anchors.device) for each in (pool, labels))
+            return F.cross_entropy(x @ head().T, y) + (trust * (weights - anchors).square().sum(-1)).mean()
 
         losses = optimise(
             given,

@@ -33,8 +33,8 @@ class ClipAdapter(CoopRecipe, Endpoint):
         return _logits(state, images.features())
 
     def work(self, size: Size) -> Work:
-        epochs, steps = self.planned(size)
-        return Work(0.03 * steps, epochs, 2 * size.cost.feature_width**2)
+        views, steps = self.planned(size)
+        return Work(0.03 * steps, views, 2 * size.cost.feature_width**2)
 
 
 def _logits(state: State, features: Tensor) -> Tensor:

@@ -58,9 +58,9 @@ class Coop(CoopRecipe):
             return Fitted({"weight": head(), "context": context}, losses=losses)
 
     def work(self, size: Size) -> Work:
-        epochs, steps = self.planned(size)
+        views, steps = self.planned(size)
         unshared = self.context_length * (
             1 if self.class_specific else 0.5 if self.name_position == "middle" else 0
         )
         tokens = self.context_length + size.classes * (TOKENS_A_CLASS + unshared)
-        return Work(2.3 * steps * tokens * size.cost.token_gflop, epochs, super().work(size).state_bytes)
+        return Work(2.3 * steps * tokens * size.cost.token_gflop, views, super().work(size).state_bytes)

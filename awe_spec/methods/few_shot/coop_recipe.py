@@ -7,8 +7,9 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Given, Method, Size
-from awe_spec.methods.training import Epochs, cosine, optimise
+from awe_spec.methods import Given, Size
+from awe_spec.methods.fresh_views import Epochs, FreshViews
+from awe_spec.methods.training import cosine, optimise
 from awe_spec.models.preprocess import STRONG
 
 
@@ -17,7 +18,7 @@ def epoch_rate(lr: float, epoch: int, epochs: int) -> float:
     return lr * cosine(epoch - 1, epochs) if epoch else 1e-5
 
 
-class CoopRecipe(Method):
+class CoopRecipe(FreshViews):
     epochs: Count | None = None
     """By default 50 at one shot or a thousand classes, 100 up to four shots, and 200 beyond."""
     batch_size: Count = 32
@@ -27,9 +28,9 @@ class CoopRecipe(Method):
         return self.epochs or (50 if k == 1 or classes >= 1000 else 100 if k <= 4 else 200)
 
     def planned(self, size: Size) -> tuple[int, int]:
-        """The numbers of epochs and of steps."""
+        """The numbers of views of each shot and of steps."""
         epochs = self.epochs_for(size.images // size.classes, size.classes)
-        return epochs, epochs * max(1, size.images // self.batch_size)
+        return self.views_in(epochs), epochs * max(1, size.images // self.batch_size)
 
     def train(
         self,
@@ -37,9 +38,8 @@ class CoopRecipe(Method):
         parameters: Mapping[str, Tensor],
         backward: Callable[[tuple[Tensor, Tensor]], Tensor],
     ) -> list[float]:
-        epochs = Epochs(
-            given, STRONG, self.epochs_for(given.shots.k, len(given.classes)), self.batch_size, drop_last=True
-        )
+        count = self.epochs_for(given.shots.k, len(given.classes))
+        epochs = Epochs(given, STRONG, count, self.views_in(count), self.batch_size, drop_last=True)
         return optimise(
             given,
             parameters,

@@ -13,10 +13,9 @@ from awe_spec.methods.base import DELTA, interpolate
 from awe_spec.methods.few_shot.awe_recipe import AweRecipe
 from awe_spec.methods.heads import head_state
 from awe_spec.methods.moved_tower import TOWER, tower_logits
-from awe_spec.methods.training import augmented_batches, optimise
-from awe_spec.models.image_tower import encode_images
+from awe_spec.methods.training import accumulate, augmented_batches, optimise
 from awe_spec.models.preprocess import Augmentation
-from awe_spec.models.transformer import trainable_linear
+from awe_spec.models.tower_training import trainable_images, training_encoder
 
 _CROP = Augmentation(min_area=0.9, flip=False)
 
@@ -32,12 +31,17 @@ class FineTune(AweRecipe):
         tower = copy.deepcopy(backbone.model.visual).train().requires_grad_(True)
         weight, bias = start.clone().requires_grad_(), start.new_zeros(len(start)).requires_grad_()
         parameters = [*tower.parameters(), weight, bias]
-        linear = trainable_linear(backbone.precision)
+        encode = training_encoder(tower, backbone.precision, backbone.device, self.steps, self.batch_size)
+        at_once = trainable_images(tower, backbone.device)
 
         def backward(batch: tuple[Tensor, Tensor]) -> Tensor:
-            features = F.normalize(encode_images(tower, batch[0], backbone.precision, linear), dim=-1)
-            loss = F.cross_entropy(F.linear(features, weight, bias), batch[1])
-            torch.autograd.backward(loss)
+            pixels, labels = batch
+
+            def loss_of(rows: slice) -> Tensor:
+                features = F.normalize(encode(pixels[rows]), dim=-1)
+                return F.cross_entropy(F.linear(features, weight, bias), labels[rows])
+
+            loss = accumulate(loss_of, len(labels), at_once)
             torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
             return loss
 

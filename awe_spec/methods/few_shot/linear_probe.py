@@ -34,7 +34,6 @@ class LinearProbe(AweRecipe, LinearEndpoint):
 
     def fit_together(self, givens: Sequence[Given]) -> list[Fitted]:
         start = givens[0].zero_shot_head
-        features = [given.shots.features() for given in givens]
         height = max(1, _WEIGHTS_IN_CACHE // start.numel()) if start.is_cpu else _GPU_STACK
         by_size: dict[int, list[int]] = {}
         for index, given in enumerate(givens):
@@ -42,17 +41,19 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         stacks = [same[i : i + height] for same in by_size.values() for i in range(0, len(same), height)]
         stopped = threading.Event()
 
-        def train(stack: list[int]) -> list[tuple[int, Fitted]]:
+        def load(stack: list[int]) -> tuple[list[int], list[Given], Tensor]:
             # Kernels are chosen by shape. A GPU stack is always full, and no stack is of one,
             # so that a head's weights do not depend on how many are trained with it.
             filled = (stack * height)[: max(len(stack), min(2, height)) if start.is_cpu else height]
-            heads = self._train(
-                [givens[i] for i in filled], torch.stack([features[i] for i in filled]), stopped
-            )
-            return list(zip(stack, heads, strict=False))
+            features = {index: givens[index].shots.features() for index in stack}
+            return stack, [givens[i] for i in filled], torch.stack([features[i] for i in filled])
+
+        def train(loaded: tuple[list[int], list[Given], Tensor]) -> list[tuple[int, Fitted]]:
+            return list(zip(loaded[0], self._train(*loaded[1:], stopped), strict=False))
 
         fitted: dict[int, Fitted] = {}
-        for pairs in map_on_cores(train, stacks, stopped=stopped) if start.is_cpu else map(train, stacks):
+        loading = map(load, stacks)  # only a few stacks' features are in memory at once
+        for pairs in map_on_cores(train, loading, stopped=stopped) if start.is_cpu else map(train, loading):
             fitted.update(pairs)
             givens[0].monitor.progress(len(fitted) / len(givens))
         return [fitted[index] for index in range(len(givens))]
@@ -62,7 +63,8 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         start = givens[0].zero_shot_head
         heads, count, width = features.shape
         padding = -(width + 1) % _ALIGNMENT
-        inputs = F.pad(F.pad(features, (0, 1), value=1.0), (0, padding))  # the bias is one more weight
+        inputs = F.pad(features, (0, 1 + padding))
+        inputs[..., width] = 1  # the bias is one more weight
         labels = torch.stack([given.shots.labels for given in givens])[..., None]
         weights = F.pad(start, (0, 1 + padding)).repeat(heads, 1, 1)
         mean, square, gradient, scratch = (torch.zeros_like(weights) for _ in range(4))

@@ -7,6 +7,7 @@ from awe_spec.core.settings import Count
 from awe_spec.methods import Fitted, Given, Size, Work, register
 from awe_spec.methods.heads import LinearEndpoint, head_state
 from awe_spec.methods.official import HasOfficialSetting, few_shot_validation
+from awe_spec.methods.training import LOGITS_AT_ONCE, accumulate
 from awe_spec.models.preprocess import MILD, View
 
 
@@ -29,15 +30,17 @@ class LpPlusPlus(LinearEndpoint, HasOfficialSetting):
         )
         blend_rate = count / (4 * cosines.square().sum(0).max())
         if self.official:
-            rows = few_shot_validation(given)
-            val, val_labels = given.val.features()[rows], given.val.labels[rows]
+            chosen = few_shot_validation(given)
+            val, val_labels = given.val.features()[chosen], given.val.labels[chosen]
+
+        def loss_of(rows: slice) -> torch.Tensor:
+            return F.cross_entropy(F.linear(x[rows], weight, bias) + blend * cosines[rows], labels[rows])
+
         losses, best, kept = [], -1, {}
         for step in range(1, self.steps + 1):
             optimizer.zero_grad()  # as in the official code, the blend's gradient is never cleared
-            loss = F.cross_entropy(F.linear(x, weight, bias) + blend * cosines, labels)
-            torch.autograd.backward(loss)
+            losses.append(accumulate(loss_of, count, LOGITS_AT_ONCE // len(text)))
             optimizer.step()
-            losses.append(loss.detach())
             with torch.no_grad():
                 if step % 10 == 0 and blend.grad is not None:
                     blend -= blend_rate * blend.grad

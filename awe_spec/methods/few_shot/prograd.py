@@ -85,6 +85,6 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
             )
 
     def work(self, size: Size) -> Work:
-        epochs, steps = self.planned(size)
+        views, steps = self.planned(size)
         tokens = self.context_length + size.classes * TOKENS_A_CLASS
-        return Work(3.4 * steps * tokens * size.cost.token_gflop, epochs, super().work(size).state_bytes)
+        return Work(3.4 * steps * tokens * size.cost.token_gflop, views, super().work(size).state_bytes)

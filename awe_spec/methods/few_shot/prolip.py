@@ -11,8 +11,9 @@ from torch import Tensor
 from awe_spec.core.settings import Count
 from awe_spec.methods import Endpoint, Fitted, Given, Images, Size, State, Work, register
 from awe_spec.methods.base import interpolate
+from awe_spec.methods.fresh_views import FreshViews
 from awe_spec.methods.official import HasOfficialSetting, few_shot_validation
-from awe_spec.methods.training import cosine
+from awe_spec.methods.training import LOGITS_AT_ONCE, accumulate, cosine
 from awe_spec.models.families import has_plain_vit, has_resnet
 from awe_spec.models.image_tower import last_projection
 from awe_spec.models.preprocess import MILD, View
@@ -23,7 +24,7 @@ _OFFICIAL_GRID = list(
 
 
 @register("prolip")
-class ProLip(Endpoint, HasOfficialSetting):
+class ProLip(Endpoint, HasOfficialSetting, FreshViews):
     steps: Count = 300
     """Each takes the whole set, under a view of its own."""
     lr: PositiveFloat = 1e-4
@@ -50,17 +51,20 @@ class ProLip(Endpoint, HasOfficialSetting):
         change = torch.zeros_like(start).requires_grad_()
         fixed = {"weight": given.zero_shot_head, "projection": start, "offset": offset}
         optimizer, losses = torch.optim.Adam([change], eps=1e-4), []
+        shots, at_once = given.shots, LOGITS_AT_ONCE // len(given.classes)
+
+        def loss_of(rows: slice) -> Tensor:
+            logits = _logits(fixed | {"projection": start + change}, inputs[rows])
+            return F.cross_entropy(logits, shots.labels[rows]) + penalty * change.square().sum()
+
         for step in range(self.steps):  # embedding is nearly all the cost, and the cache resumes that
-            inputs = given.shots.images.raw_features(View(MILD, given.seed, step), projected=False)
+            view = View(MILD, given.seed, step % self.views_in(self.steps))
+            inputs = shots.images.raw_features(view, projected=False)
             optimizer.param_groups[0]["lr"] = lr * cosine(step, self.steps)
             optimizer.zero_grad()
-            loss = (
-                F.cross_entropy(_logits(fixed | {"projection": start + change}, inputs), given.shots.labels)
-                + penalty * change.square().sum()
-            )
-            torch.autograd.backward(loss)
+            losses.append(accumulate(loss_of, len(shots), at_once))
             optimizer.step()
-            losses.append(loss.detach())
+            given.monitor.progress((step + 1) / self.steps)
         return Fitted(
             fixed | {"delta.projection": change.detach()},
             {"chosen_lr": lr, "chosen_penalty": penalty},
@@ -74,7 +78,7 @@ class ProLip(Endpoint, HasOfficialSetting):
         weights = 2 * size.cost.feature_width**2
         return Work(
             4e-9 * self.steps * size.images * weights * (len(_OFFICIAL_GRID) if self.official else 1),
-            self.steps,
+            self.views_in(self.steps),
             8 * weights,
         )
 

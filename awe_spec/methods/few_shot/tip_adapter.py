@@ -10,8 +10,9 @@ from torch import Tensor
 
 from awe_spec.core.settings import Count
 from awe_spec.methods import Fitted, Given, Images, Size, State, Work, register
+from awe_spec.methods.fresh_views import Epochs, FreshViews
 from awe_spec.methods.official import HasOfficialSetting
-from awe_spec.methods.training import Epochs, cosine, descend, optimise
+from awe_spec.methods.training import LOGITS_AT_ONCE, cosine, descend, optimise
 from awe_spec.models.preprocess import MILD, View
 
 # The official starting weight, and the upper ends of the search for sharpness and for weight.
@@ -20,7 +21,6 @@ _OFFICIAL = {
     "dtd": (2, 13, 13), "fgvc_aircraft": (5, 30, 30), "food101": (1.17, 10, 10), "oxford_pets": (1.17, 7, 3),
     "stanford_cars": (3, 20, 10), "sun397": (1.17, 12, 10), "ucf101": (3, 7, 3),
 }  # fmt: skip
-_AFFINITIES_AT_ONCE = 1 << 24
 _HELD_OUT_QUERIES = 2000
 
 
@@ -106,7 +106,7 @@ class _Cache(HasOfficialSetting):
 
 def _parts(rows: Tensor, state: State) -> Iterator[Tensor]:
     return iter(
-        rows.split(max(1, _AFFINITIES_AT_ONCE // max(state["present"].numel(), 20 * len(state["weight"]))))
+        rows.split(max(1, LOGITS_AT_ONCE // max(state["present"].numel(), 20 * len(state["weight"]))))
     )
 
 
@@ -140,7 +140,7 @@ class TipAdapter(_Cache):
 
 
 @register("tip-adapter-f")
-class TipAdapterF(_Cache):
+class TipAdapterF(_Cache, FreshViews):
     epochs: Count = 20
     batch_size: Count = 256
     lr: PositiveFloat = 1e-3
@@ -152,7 +152,9 @@ class TipAdapterF(_Cache):
     def fit(self, given: Given) -> Fitted:
         state = self._state(given)
         keys = state["keys"].requires_grad_()
-        epochs = Epochs(given, MILD, self.epochs, self.batch_size, drop_last=False)
+        epochs = Epochs(
+            given, MILD, self.epochs, self.views_in(self.epochs), self.batch_size, drop_last=False
+        )
         losses = optimise(
             given,
             {"keys": keys},
@@ -166,4 +168,6 @@ class TipAdapterF(_Cache):
 
     def work(self, size: Size) -> Work:
         keys = size.images * size.cost.feature_width
-        return Work(4e-9 * self.epochs * size.images * keys, max(self.views, self.epochs), 4 * keys)
+        return Work(
+            4e-9 * self.epochs * size.images * keys, max(self.views, self.views_in(self.epochs)), 4 * keys
+        )

@@ -1,0 +1,1 @@
+"""Running one graph on several devices, a Ray cluster or independent shards."""

@@ -1,0 +1,101 @@
+"""Where jobs go: a process for each local device, or a Ray cluster."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
+
+import torch
+
+from awe_spec.core.errors import AweSpecError, ModelError
+from awe_spec.execution.parallel.worker import guarded
+
+Submit = Callable[..., Future[Any]]
+"""Takes a job and its arguments. The job is called with a device's name before them."""
+
+_IDLE_SECONDS = 300  # so that workers do not outlive a parent that was killed
+
+
+@contextmanager
+def local_pool(devices: Sequence[str]) -> Iterator[Submit]:
+    # Unlike multiprocessing, loky does not import the caller's script again in each worker.
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    processes: dict[int, Any] = {}
+    idle: SimpleQueue[int] = SimpleQueue()
+    for slot in range(len(devices)):
+        processes[slot] = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+        idle.put(slot)
+    threads, feeders = torch.get_num_threads(), ThreadPoolExecutor(len(devices))
+
+    def on_next_idle(job: Callable[..., Any], *arguments: Any) -> Any:
+        slot = idle.get()
+        try:
+            return processes[slot].submit(guarded, threads, job, devices[slot], *arguments).result()
+        except BrokenProcessPool:
+            processes[slot] = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+            raise
+        finally:
+            idle.put(slot)
+
+    try:
+        yield lambda *call: feeders.submit(on_next_idle, *call)
+    finally:
+        feeders.shutdown(wait=False, cancel_futures=True)
+        for process in list(processes.values()):
+            process.shutdown(kill_workers=True)
+
+
+@contextmanager
+def ray_pool(address: str, device: str) -> Iterator[Submit]:
+    """Ray places the jobs, and runs one again if its worker dies. A GPU takes one job at a time."""
+    if (device := device.lower()) not in ("auto", "cpu", "cuda"):
+        raise ModelError(f"Ray assigns the devices, so '{device}' cannot be named. Use auto, cpu or cuda.")
+    with _connected(address) as ray:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        cores_a_gpu = [int(node["CPU"] // node["GPU"]) for node in nodes if node.get("GPU")]
+        gpus = int(device == "cuda" or (device == "auto" and bool(cores_a_gpu)))
+        # On a CPU the number of threads changes rounding, so a job gets as many as this process has.
+        cores = cores_a_gpu if gpus else [torch.get_num_threads(), *(int(node["CPU"]) for node in nodes)]
+        threads = max(1, min(cores, default=1))
+        remote = ray.remote(num_cpus=threads, num_gpus=gpus, max_calls=0, max_retries=3)(guarded)
+        started = []
+
+        def submit(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+            started.append(remote.remote(threads, job, "cuda" if gpus else "cpu", *arguments))
+            return started[-1].future()
+
+        try:
+            yield submit
+        finally:
+            for reference in started:
+                ray.cancel(reference, force=True)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray
+    except ImportError:
+        raise AweSpecError("A cluster needs Ray: pip install 'awe-spec[ray]'") from None
+    if ray.is_initialized():
+        yield ray
+        return
+    try:
+        ray.init(
+            address, logging_level=logging.ERROR, include_dashboard=False if address == "local" else None
+        )
+    except (ConnectionError, ValueError, RuntimeError) as cause:
+        raise AweSpecError(
+            f"No Ray cluster answers at '{address}' ({str(cause)[:120]}). "
+            "Start one with `ray start --head`, or "
+            "use --ray local."
+        ) from None
+    try:
+        yield ray
+    finally:
+        ray.shutdown()

@@ -1,0 +1,122 @@
+"""What runs in a worker process. It plans the spec for itself, and leaves its outputs in the store."""
+
+import importlib
+import uuid
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from awe_spec.core.errors import AweSpecError
+from awe_spec.core.hashing import digest
+from awe_spec.core.workspace import Workspace
+from awe_spec.execution.backbones import open_backbone
+from awe_spec.execution.backlog import Backlog
+from awe_spec.execution.executor import Executor
+from awe_spec.execution.parallel.shares import Share, divide
+from awe_spec.execution.planner import Graph
+from awe_spec.execution.selection import Selection, admits
+from awe_spec.execution.store import Store
+from awe_spec.models.device import Precision, choose_device
+from awe_spec.spec.fields import Spec
+
+
+@dataclass(frozen=True)
+class Order:
+    """A run, as plain values. Orders are equal when they are of the same run."""
+
+    token: str
+    spec: dict[str, Any] = field(compare=False)
+    base: Path = field(compare=False)
+    workspace: Workspace = field(compare=False)
+    only: Selection = field(compare=False)
+    modules: list[str] = field(compare=False)
+    precisions: dict[str, Precision] = field(default_factory=dict, compare=False)
+    tasks: str = field(default="", compare=False)
+    """A digest of the task keys, which differs if a worker has other code, weights or data."""
+
+    @classmethod
+    def of(cls, spec: Spec, workspace: Workspace, only: Selection) -> Self:
+        return cls(f"order-{uuid.uuid4().hex}", spec.resolved(), spec.base, workspace, only, modules_of(spec))
+
+    def open(self) -> Spec:
+        """Its sender holds the lock named by the token."""
+        if not (self.workspace.cache / "locks" / f"{self.token}.lock").exists():
+            raise AweSpecError(
+                f"{self.workspace.root}: a worker cannot see this folder. "
+                "Put the workspace and the data on a "
+                "file system that every node has at the same path."
+            )
+        for module in self.modules:
+            try:
+                importlib.import_module(module)
+            except ImportError:
+                raise AweSpecError(f"A worker cannot import {module}. Install it on every node.") from None
+        return Spec.model_validate(self.spec).at(self.base)
+
+
+def modules_of(spec: Spec) -> list[str]:
+    """Where its methods and rules are defined."""
+    return sorted(
+        {type(part).__module__ for each in spec.entries for part in (each.method, each.rule) if part}
+    )
+
+
+def tasks_digest(graph: Graph) -> str:
+    return digest([task.key for task in graph.tasks])
+
+
+def precisions_on(device: str, order: Order) -> dict[str, Precision]:
+    spec, chosen = order.open(), choose_device(device)
+    return {
+        name: open_backbone(name, spec, order.workspace, chosen, fetch=True).backbone.precision
+        for name in spec.backbones
+        if admits(order.only.backbones, name)
+    }
+
+
+def finish_stage(
+    device: str, order: Order, number: int, stage: int, errors: dict[str, str]
+) -> dict[str, str]:
+    """Returns why tasks failed, by key. `errors` has those of earlier stages."""
+    graph, shares = _planned(device, order)
+    share, store = shares[number], Store(order.workspace)
+    store.refresh()
+    for source in graph.sources.values():
+        if source is not share.stages[stage].tasks[0].source:
+            source.release()
+    # Both stages are in the backlog, so that a checkpoint which the second needs is not dropped.
+    backlog = Backlog(graph.narrowed(share.tasks), store)
+    executor = Executor(graph, backlog, store, order.workspace, show_progress=False, errors=errors)
+    executor.finish(share.stages[stage].tasks)
+    return executor.errors
+
+
+@lru_cache(maxsize=1)
+def _planned(device: str, order: Order) -> tuple[Graph, list[Share]]:
+    graph = Graph(
+        order.open(),
+        order.workspace,
+        choose_device(device),
+        order.only,
+        commit=True,
+        precisions=order.precisions,
+    )
+    if tasks_digest(graph) != order.tasks:
+        raise AweSpecError(
+            "A worker has other code, weights or data. Install the same versions on every node."
+        )
+    return graph, divide(graph)
+
+
+def guarded(threads: int, job: Any, *arguments: Any) -> Any:
+    """Errors meant for the user come back as values, since pools wrap raised ones in tracebacks."""
+    torch.set_num_threads(threads)
+    try:
+        return job(*arguments)
+    except AweSpecError as error:
+        return AweSpecError(str(error))
+    except OSError as error:
+        return error

@@ -1,0 +1,162 @@
+"""Shards, several devices and Ray all give what one process gives, and train nothing twice."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+import awe_spec
+from awe_spec.core.errors import AweSpecError, SpecError
+from awe_spec.execution.parallel.shares import Shard, divide
+from awe_spec.execution.parallel.worker import Order
+from tests.execution.test_failures import assert_logged_once
+from tests.support.lab import BIRDS, FT, LP
+
+BEES = {"name": "bees", "images": "bees/images", "split": "bees/split.json"}
+PLUGIN = """
+import os, time
+from pathlib import Path
+from awe_spec.methods import register
+from awe_spec.methods.few_shot.fine_tune import FineTune
+
+@register("watched")
+class Watched(FineTune):
+    def fit(self, given):
+        folder = Path(__file__).parent
+        if given.seed == 2 and len(given.shots) == 6 and (folder / "stall").exists():
+            (folder / "stall").rename(folder / f"stalled-{os.getpid()}")
+            time.sleep(600)
+        with (folder / "fits.log").open("a") as log:
+            print(os.getpid(), given.seed, *given.shots.images.ids().tolist(), file=log)
+        return super().fit(given)
+"""
+STUDY = {
+    "methods": ["zero-shot", {"method": "awe-lp", **LP}, {"method": "awe-watched", **FT, "alpha_step": 0.5}],
+    "datasets": [BIRDS, BEES],
+    "shots": [1, 2, 4],  # at one shot, each dataset borrows alpha from the other
+    "seeds": [1, 2],
+    "keep_checkpoints": False,
+}
+TRAININGS = 12
+
+
+@pytest.fixture
+def watched(tmp_path, monkeypatch, new_lab):
+    """A method that logs its fits, importable here and in any child, and one process's results with it."""
+    from awe_spec.methods import registry
+
+    (tmp_path / "watched.py").write_text(PLUGIN)
+    (info := tmp_path / "watched-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: watched\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[awe_spec.methods]\nwatched = watched\n")
+    registry.available()
+    monkeypatch.setattr(registry, "_methods", dict(registry._methods))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path[1:]]))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    __import__("watched")
+    (calm := new_lab("calm")).run(calm.spec(**STUDY))
+    (tmp_path / "fits.log").unlink()
+    yield calm
+    torch.set_num_threads(threads)
+    del sys.modules["watched"]
+
+
+def assert_like_one_process(lab, calm, at_least_workers=2):
+    assert lab.stored() == calm.stored()
+    fits = [line.split(maxsplit=1) for line in (lab.root.parent / "fits.log").read_text().splitlines()]
+    assert list(Counter(what for _, what in fits).values()) == [1] * TRAININGS
+    assert len({process for process, _ in fits}) >= at_least_workers
+
+
+def kill_the_stalled_worker(folder: Path) -> threading.Thread:
+    def watch():
+        deadline = time.monotonic() + 300
+        while not (marks := list(folder.glob("stalled-*"))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        os.kill(int(marks[0].name.partition("-")[2]), signal.SIGKILL)
+
+    (folder / "stall").touch()
+    (thread := threading.Thread(target=watch, daemon=True)).start()
+    return thread
+
+
+def test_three_shards_at_once(tracked_lab, watched):
+    spec = tracked_lab.spec(**STUDY)
+
+    def shard(number):
+        return tracked_lab.shell("awe-spec", "run", str(spec), "--device", "cpu", "--shard", f"{number}/3")
+
+    with ThreadPoolExecutor(3) as pool:
+        assert any("Results:" in done.stdout for done in pool.map(shard, (1, 2, 3)))
+    assert_like_one_process(tracked_lab, watched)
+    assert_logged_once(tracked_lab, watched.run(watched.spec(**STUDY)).results)
+
+
+def test_shards_in_turn_and_only_the_last_records(lab, watched):
+    spec = lab.spec(**STUDY)
+    first = lab.run(spec, shard="2/2")
+    assert first.remaining and not first.results and not lab.stored()
+    assert not lab.run(spec, shard="1/2").remaining
+    assert_like_one_process(lab, watched, at_least_workers=1)
+
+
+def test_two_devices_and_a_worker_that_dies(lab, watched, tmp_path):
+    spec, killer = lab.spec(**STUDY), kill_the_stalled_worker(tmp_path)
+    outcome = lab.run(spec, may_fail=True, device="cpu,cpu")
+    killer.join()
+    assert outcome.results and outcome.failures
+    assert all("seed 2" in cell and "worker failed" in why for cell, why in outcome.failures.items())
+    assert len(list(lab.root.glob(".awe-spec/tasks/*.safetensors"))) == 1  # the class vectors
+    lab.run(spec)
+    assert lab.stored() == watched.stored()
+
+
+def test_a_ray_cluster_with_a_worker_killed_midway(tracked_lab, watched, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20)
+    try:
+        killer = kill_the_stalled_worker(tmp_path)
+        outcome = tracked_lab.run(tracked_lab.spec(**STUDY), ray="auto", device="auto", track=True)
+        killer.join()
+    finally:
+        ray.shutdown()
+    assert list(tmp_path.glob("stalled-*"))
+    assert_like_one_process(tracked_lab, watched)
+    assert_logged_once(tracked_lab, outcome.results)
+
+
+def test_a_worker_that_cannot_see_the_workspace_says_so(lab):
+    order = Order.of(awe_spec.load_spec(lab.spec(["lp"])), lab.workspace, awe_spec.Selection())
+    with pytest.raises(AweSpecError, match="a worker cannot see this folder"):
+        order.open()
+
+
+def test_table4_divides_evenly(tmp_path):
+    from awe_spec.execution.planner import Graph
+
+    spec = awe_spec.load_spec(Path(__file__).parents[2] / "specs/table4.yaml")
+    graph = Graph(spec, awe_spec.Workspace(tmp_path), torch.device("cpu"), awe_spec.Selection(), commit=False)
+    shares = divide(graph)
+    parts = [Shard(number, 8).pick(shares) for number in range(1, 9)]
+    keys = Counter(task.key for part in parts for share in part for task in share.tasks)
+    assert keys == Counter(task.key for task in graph.tasks if task.kind != "embed text")
+    loads = [sum(share.gflop() for share in part) for part in parts]
+    assert sum(loads) / max(loads) > 7.5
+
+
+@pytest.mark.parametrize("text", ["0/3", "4/3", "3", "a/b", "1/0", ""])
+def test_bad_shards(lab, text):
+    with pytest.raises(SpecError, match="with i from 1 to n"):
+        lab.run(lab.spec(["lp"]), shard=text)

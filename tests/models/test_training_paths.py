@@ -1,0 +1,100 @@
+"""What a GPU does differently, run on the CPU: crops on the device, accumulation and compiling."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from awe_spec.methods.few_shot import clap, fine_tune, lp_plus_plus, prolip
+from awe_spec.models import features, tower_training
+from awe_spec.models.cropper import Cropper
+from awe_spec.models.preprocess import MILD, STRONG, Preprocess, View
+from awe_spec.serving.classifier import identify
+from tests.support.lab import FT
+
+SIZES = [(64, 64), (300, 200), (1024, 700), (5, 900), (1, 1), (224, 224), (1100, 40), (37, 501)]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("resample", [Image.Resampling.BICUBIC, Image.Resampling.BILINEAR])
+@pytest.mark.parametrize(("max_bytes", "held"), [(1 << 30, 7), (200_000, 2), (0, 0)])
+def test_crops_on_the_device_are_pillows_to_the_bit(tmp_path, device, resample, max_bytes, held):
+    random, files = np.random.default_rng(0), []
+    for number, (width, height) in enumerate(SIZES):
+        Image.fromarray(random.integers(0, 256, (height, width, 3), np.uint8)).save(
+            tmp_path / f"{number}.bmp"
+        )
+        files.append(identify(tmp_path / f"{number}.bmp"))
+    preprocess = Preprocess(224, 160, (0,) * 3, (1,) * 3, resample, "shortest", 0)
+    cropper = Cropper(files, preprocess, torch.device(device), max_bytes)
+    indices = [*range(len(files))][::-1] * 2
+    views = [View((MILD, STRONG)[number % 3 == 0], 1, number) for number in range(len(indices))]
+    crops = cropper.prepare(indices, views)
+    expected = [
+        preprocess.random_view(files[index].load(), files[index].sha256, view)
+        for index, view in zip(indices, views, strict=True)
+    ]
+    assert len(crops.boxes) == 2 * held
+    np.testing.assert_array_equal(cropper.finish(crops).cpu().numpy(), np.stack(expected))
+
+
+def test_images_kept_on_the_device_change_no_result(lab, new_lab, monkeypatch):
+    methods = [{"method": "awe-ft", **FT}, {"method": "ft", **FT}]
+    expected = new_lab("plain").results(methods)
+    monkeypatch.setattr(features, "room_for_pixels", lambda device: 1 << 20)
+    assert lab.results(methods) == expected
+
+
+def test_an_accumulated_batch_trains_like_a_whole_one(lab, monkeypatch):
+    method, given, _ = lab.given({"method": "ft", **FT, "batch_size": 11}, shots=4)
+    whole = method.fit(given)
+    monkeypatch.setattr(fine_tune, "trainable_images", lambda tower, device: 4)
+    parts = method.fit(given)
+    assert parts.losses == pytest.approx(whole.losses, abs=1e-4)
+    torch.testing.assert_close(parts.state["delta.weight"], whole.state["delta.weight"], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "module"), [("lp++", lp_plus_plus), ("prolip", prolip), ("clap", clap)])
+def test_large_sets_are_taken_in_parts(lab, monkeypatch, name, module):
+    method, given, _ = lab.given({"method": name, "epochs" if name == "clap" else "steps": 12}, shots=4)
+    torch.manual_seed(0)
+    whole = method.fit(given)
+    monkeypatch.setattr(module, "LOGITS_AT_ONCE", 15)
+    torch.manual_seed(0)
+    torch.testing.assert_close(method.fit(given).state, whole.state, atol=1e-4, rtol=1e-3)
+
+
+def test_batch_norm_is_never_given_part_of_a_batch(lab, monkeypatch):
+    monkeypatch.setattr(tower_training, "memory_of", lambda device: 1)
+    for backbone, divided in (("vit", True), ("resnet", False)):
+        backbone = lab.given("lp", backbone=f"local-dir:{backbone}")[1].backbone
+        assert (tower_training.trainable_images(backbone.model.visual, backbone.device) == 1) == divided
+
+
+def test_the_step_compiles_as_one_graph_once_for_all_trainings(lab, monkeypatch):
+    method, given, _ = lab.given({"method": "ft", **FT})
+    expected, graphs = method.fit(given).losses, []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    def compiled(compile, function, mode, **options):
+        return compile(function, backend=backend, fullgraph=True, **options)
+
+    monkeypatch.setattr(tower_training, "worth_compiling", lambda device, steps: True)
+    monkeypatch.setattr(torch, "compile", partial(compiled, torch.compile))
+    for _ in range(2):
+        assert method.fit(given).losses == pytest.approx(expected, abs=1e-4)
+    assert len(graphs) == 1
+
+
+@pytest.mark.gpu
+def test_a_compiled_and_captured_training_follows_the_plain_one(lab, monkeypatch):
+    method, given, _ = lab.given({"method": "ft", **FT, "steps": 12}, "cuda")
+    expected = method.fit(given).losses
+    monkeypatch.setattr(tower_training, "_STEPS_WORTH_COMPILING", 1)
+    first, second = method.fit(given).losses, method.fit(given).losses
+    assert first == second == pytest.approx(expected, abs=1e-2)

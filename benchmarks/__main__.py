@@ -6,10 +6,10 @@ from tabulate import tabulate
 
 from awe_spec.models.device import describe_device
 from benchmarks.bench import Bench
-from benchmarks.probes import probes
+from benchmarks.families import probes, step, sweep
 from benchmarks.towers import coop, embed, text
 
-JOBS = {job.__name__: job for job in (embed, text, coop, probes)}
+JOBS = {job.__name__: job for job in (embed, text, coop, probes, step, sweep)}
 TOLERANCE = {"fp32": 0.01, "bf16": 0.2}
 
 
@@ -21,13 +21,16 @@ def main(
     random_weights: Annotated[bool, typer.Option(help="For a machine with no network.")] = False,
     images: Annotated[Path | None, typer.Option(help="A folder of photos. By default the digits.")] = None,
     scale: Annotated[int, typer.Option(help="Multiplies the size of each job. Use 10 or more on a GPU.")] = 1,
+    classes: Annotated[
+        list[int] | None, typer.Option(help="For probes and sweep. Repeat it for several.")
+    ] = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> None:
     """Time the product beside a plain baseline. Exits 1 if their results disagree."""
     if unknown := set(jobs or ()) - set(JOBS):
         raise typer.BadParameter(f"no benchmark named {unknown.pop()}")
-    bench = Bench(backbone, random_weights, images, device, precision)
+    bench = Bench(backbone, random_weights, images, device, precision, classes or [])
     timings = [timing for name in jobs or JOBS for timing in JOBS[name](bench, scale)]
     print(f"{backbone} in {bench.backbone.precision} on {describe_device(bench.device)}")
     rows = [
@@ -38,13 +41,14 @@ def main(
             each.seconds,
             each.baseline_seconds / each.seconds,
             each.disagreement,
+            each.note,
         )
         for each in timings
     ]
     print(
         tabulate(
             rows,
-            ["Job", "Baseline", "Its seconds", "Ours", "Speed-up", "Disagreement"],
+            ["Job", "Baseline", "Its seconds", "Ours", "Speed-up", "Disagreement", "Note"],
             "github",
             floatfmt=["", "", ".2f", ".2f", ".2f", ".0e"],
         )

@@ -14,8 +14,10 @@ from safetensors.torch import save_model
 from awe_spec import Workspace
 from awe_spec.data.catalogue.digits import list_digits
 from awe_spec.data.folders import image_paths
+from awe_spec.data.text import DEFAULT_PROMPTS, fill
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import choose_device, choose_precision
+from awe_spec.models.text_tower import class_vectors
 from awe_spec.models.weights import find_weights
 
 
@@ -27,11 +29,18 @@ class Timing:
     seconds: float
     disagreement: float
     """The norm of the difference between the two results, over the norm of the baseline's."""
+    note: str = ""
 
 
 class Bench:
     def __init__(
-        self, backbone: str, random_weights: bool, images: Path | None, device: str, precision: str
+        self,
+        backbone: str,
+        random_weights: bool,
+        images: Path | None,
+        device: str,
+        precision: str,
+        classes: list[int],
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         self.workspace, self.device = Workspace(self._scratch.name), choose_device(device)
@@ -39,6 +48,7 @@ class Bench:
             architecture = backbone.partition("/")[0]
             save_model(open_clip.create_model(architecture), str(self.workspace.root / "random.safetensors"))
             backbone = f"{architecture}/{self.workspace.root}/random.safetensors"
+        self.name, self.classes = backbone, classes
         weights = find_weights(backbone, Path(), self.workspace.cache)
         self.backbone = Backbone(
             weights, self.device, choose_precision(precision, weights.config, self.device)
@@ -60,8 +70,18 @@ class Bench:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.backbone.precision == "bf16")
 
+    def zero_shot_head(self, classes: list[str]) -> torch.Tensor:
+        vectors = class_vectors(self.backbone, fill(DEFAULT_PROMPTS, classes))
+        return self.backbone.model.logit_scale.exp() * vectors
+
     def race(
-        self, job: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[], Any], rounds: int = 2
+        self,
+        job: str,
+        baseline: str,
+        theirs: Callable[[], Any],
+        ours: Callable[[], Any],
+        rounds: int = 2,
+        note: Callable[[Any, Any], str] = lambda theirs, ours: "",
     ) -> Timing:
         """Each side's best of a few alternating rounds, so that neither pays for warming up."""
         seconds, results = {theirs: [], ours: []}, {}
@@ -70,4 +90,11 @@ class Bench:
             results[side] = side().detach().float().cpu()  # which also waits for a GPU
             seconds[side].append(time.perf_counter() - start)
         disagreement = float((results[ours] - results[theirs]).norm() / results[theirs].norm())
-        return Timing(job, baseline, min(seconds[theirs]), min(seconds[ours]), disagreement)
+        return Timing(
+            job,
+            baseline,
+            min(seconds[theirs]),
+            min(seconds[ours]),
+            disagreement,
+            note(results[theirs], results[ours]),
+        )

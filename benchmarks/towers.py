@@ -5,8 +5,6 @@ from collections.abc import Iterator
 import open_clip
 import torch
 import torch.nn.functional as F
-from PIL import Image
-from torch.utils.data import DataLoader
 
 from awe_spec.data.catalogue.imagenet import prompt_ensemble
 from awe_spec.data.text import fill
@@ -15,43 +13,36 @@ from awe_spec.models.features import FeatureSource
 from awe_spec.models.text_tower import class_vectors
 from awe_spec.serving.classifier import identify
 from benchmarks.bench import Bench, Timing
-
-
-class _Files:
-    def __init__(self, paths: list, transform: object) -> None:
-        self.paths, self.transform = paths, transform
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        return self.transform(Image.open(self.paths[index]))
+from benchmarks.stock import centre_crops
 
 
 def embed(bench: Bench, scale: int) -> Iterator[Timing]:
-    paths = bench.paths(96 * scale)
-    loader = DataLoader(
-        _Files(paths, bench.transform),
-        32 if bench.device.type == "cpu" else 256,
-        num_workers=min(8, torch.get_num_threads()),
-        persistent_workers=True,
-    )
+    paths = bench.paths(256 * scale)
+    head = bench.zero_shot_head(open_clip.IMAGENET_CLASSNAMES).cpu()
+    exact = []
 
     @torch.inference_mode()
-    def stock() -> torch.Tensor:
-        return torch.cat([bench.stock.encode_image(batch.to(bench.device)) for batch in loader])
+    def theirs() -> torch.Tensor:
+        batches = centre_crops(bench, paths)
+        return torch.cat([bench.stock.encode_image(batch.to(bench.device)) for batch in batches])
 
     def ours() -> torch.Tensor:
         return FeatureSource(bench.backbone, None).features([identify(path) for path in paths])
 
+    def flips(*sides: torch.Tensor) -> str:
+        predictions = [(each @ head.T).argmax(-1) for each in sides]
+        exact.append(predictions[0])  # the first race is against fp32
+        counts = [int((each != exact[0]).sum()) for each in predictions]
+        return "ImageNet labels that differ from fp32's: {} and {}".format(*counts)
+
     job = f"Embed {len(paths)} images, decoding included"
-    yield bench.race(job, "open_clip, fp32", stock, ours)
+    yield bench.race(job, "open_clip, fp32", theirs, ours, rounds=1, note=flips)
     if bench.backbone.precision == "bf16":
-        yield bench.race(job, "open_clip, autocast", bench.autocast()(stock), ours)
+        yield bench.race(job, "open_clip, autocast", bench.autocast()(theirs), ours, note=flips)
 
 
 def text(bench: Bench, scale: int) -> Iterator[Timing]:
-    names, templates = open_clip.IMAGENET_CLASSNAMES[: 3 * scale], prompt_ensemble()
+    names, templates = open_clip.IMAGENET_CLASSNAMES[: 5 * scale], prompt_ensemble()
     yield bench.race(
         f"Class vectors, {len(names)} classes by 80 prompts",
         "open_clip, fp32",

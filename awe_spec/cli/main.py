@@ -1,9 +1,11 @@
 """The entry point, and how errors reach the terminal."""
 
 import atexit
+import ctypes
 import gc
 import logging
 import os
+import platform
 import sys
 from typing import Annotated
 
@@ -32,7 +34,16 @@ def options(
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
+def _reuse_freed_memory() -> None:
+    """By default glibc returns each step's activations to the system, and the next step faults them in."""
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, (1 << 31) - 1)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
 def main() -> None:
+    _reuse_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(200_000)  # importing torch and planning make many objects and no garbage
     atexit.register(gc.freeze)

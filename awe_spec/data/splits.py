@@ -25,6 +25,7 @@ class Splits:
     """Training images per class."""
     val: ImageSet
     test: ImageSet
+    support = ImageSet((), ())
     capped: bool
     """Whether a cap left out any test image."""
     val_capped: bool
@@ -59,13 +60,11 @@ class Splits:
             )
         return self._sets[seed, k, start, stop]
 
-    def refuse_copies(self, test: ImageSet) -> None:
+    def refuse_copies(self, test: ImageSet, only_support: bool = False) -> None:
         """Raise if any image of a test set is also one that this dataset trains or validates on."""
         tested = {file.sha256: file for file in test.files}
-        for file in (
-            *self.val.files,
-            *(file for groups in self._draws.values() for group in groups for file in group),
-        ):
+        shots = (file for groups in self._draws.values() for group in groups for file in group)
+        for file in (*self.support.files, *(() if only_support else (*self.val.files, *shots))):
             if file.sha256 in tested:
                 raise DataError(
                     f"{file.path} is the same image as the test image {tested[file.sha256].path}, which "

@@ -15,6 +15,7 @@ from awe_spec.data.manifests import Manifests
 from awe_spec.data.own import STORED_SPLIT_VERSION, list_own, list_own_test_set
 from awe_spec.data.split_file import split_document
 from awe_spec.data.splits import AbsentSplits, PinnedSplits, Splits
+from awe_spec.data.support import support_set
 from awe_spec.spec.fields import DatasetEntry, EvalSet, Spec
 
 log = logging.getLogger(__name__)
@@ -66,10 +67,12 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
     splits.departures = unusual
     hashes.save()
     _check_shots(splits, min(depth, 1) if protocol.short_classes == "allow" else depth)
-    if dataset.images and isinstance(dataset, DatasetEntry):
+    if isinstance(dataset, DatasetEntry):
+        if dataset.support:
+            splits.support = support_set(spec.locate(dataset.support), splits.classes, workspace.cache)
         if not dataset.allow_duplicates:
-            splits.refuse_copies(splits.test)
-        if not dataset.split:
+            splits.refuse_copies(splits.test, only_support=not dataset.images)
+        if dataset.images and not dataset.split:
             manifests.add("split.json", {"version": STORED_SPLIT_VERSION} | split_document(listing))
     if write:
         manifests.write()

@@ -7,8 +7,8 @@ import torch
 
 from awe_spec.execution.backlog import Backlog
 from awe_spec.models.device import Precision
+from awe_spec.models.products import DTYPES, frozen_linear
 from awe_spec.models.threads import map_on_cores
-from awe_spec.models.transformer import DTYPES, frozen_linear
 
 # The share of the rate of bare matrix products that whole models reach. Only the first is measured.
 _EFFICIENCY = {("cpu", "fp32"): 0.9, ("cpu", "bf16"): 0.65}

@@ -157,6 +157,7 @@ class Fit(Task):
 _FACT_NAMES = {
     "shots": "shots",
     "val": "validation set",
+    "support": "support images",
     "unlabelled": "unlabelled images",
 }
 

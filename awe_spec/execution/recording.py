@@ -25,7 +25,7 @@ def start_lock(graph: Graph, workspace: Workspace) -> Lock:
     has_paths = (
         any(map(local_path, spec.backbones))
         or any(each.images for each in spec.all_sets)
-        or any(each.descriptions for each in spec.datasets)
+        or any(each.descriptions or each.support for each in spec.datasets)
     )
     backbones = {name: source.backbone for name, source in graph.sources.items()}
     return Lock(

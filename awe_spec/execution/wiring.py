@@ -134,7 +134,7 @@ class Wiring:
             data: dict[Use, ImageSet] = {
                 use: self._validation_set(dataset)
                 if use == "val"
-                else {"shots": shots, "unlabelled": dataset.test}[use]
+                else {"shots": shots, "support": dataset.support, "unlabelled": dataset.test}[use]
                 for use in sorted(method.declared())
             }
             title = f"{name_of(method)} on {dataset.name}" + (f", {k} shots, seed {seed}" if k else "")

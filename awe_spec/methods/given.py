@@ -16,7 +16,7 @@ from awe_spec.models.cropper import Cropper
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.preprocess import Pixels, View
 
-Use = Literal["shots", "val", "unlabelled"]
+Use = Literal["shots", "val", "support", "unlabelled"]
 
 
 class Images:
@@ -110,6 +110,11 @@ class Given:
     @property
     def val(self) -> Labelled:
         return self._declared("val")
+
+    @property
+    def support(self) -> Labelled:
+        """Images that were generated or retrieved from the class names."""
+        return self._declared("support")
 
     @property
     def unlabelled(self) -> Images:

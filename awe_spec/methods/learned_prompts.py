@@ -11,8 +11,8 @@ from awe_spec.core.errors import ModelError
 from awe_spec.data.text import spoken
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.families import has_causal_text
+from awe_spec.models.products import frozen_linear
 from awe_spec.models.text_tower import PromptTree, token_sequences
-from awe_spec.models.transformer import frozen_linear
 
 
 def lacks_causal_text(config: dict[str, Any]) -> str | None:

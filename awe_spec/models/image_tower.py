@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from awe_spec.models.device import Precision
-from awe_spec.models.transformer import Linear, attend, is_standard, run_blocks
+from awe_spec.models.products import Linear, product
+from awe_spec.models.transformer import attend, is_standard, run_blocks
 
 
 def is_plain_vit(tower: Any) -> bool:
@@ -53,9 +53,10 @@ class _ImageLayout:
 
 def _vit(tower: Any, pixels: Tensor, linear: Linear) -> Tensor:
     (rows, columns), (height, width) = tower.grid_size, tower.patch_size
-    grid = pixels[:, : rows * height, : columns * width].reshape(-1, rows, height, columns, width, 3)
-    patches = grid.permute(0, 1, 3, 5, 2, 4).reshape(len(pixels), rows * columns, -1)
-    tokens = F.linear(patches, tower.conv1.weight.flatten(1))  # in fp32: bf16 here flips predictions
+    grid = pixels[:, : rows * height, : columns * width].reshape(-1, rows, height, columns, width * 3)
+    patches = grid.transpose(2, 3).reshape(len(pixels), rows * columns, -1)
+    # In fp32: bf16 here flips predictions.
+    tokens = product(patches, tower.conv1.weight.permute(0, 2, 3, 1).flatten(1))
     tokens = torch.cat([tower.class_embedding.expand(len(pixels), 1, -1), tokens], dim=1)
     tokens = tower.ln_pre(tokens + tower.positional_embedding)
     return tower.ln_post(run_blocks(tower.transformer, tokens, _ImageLayout(), linear))

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from awe_spec.core.errors import ModelError
 from awe_spec.models.backbone import Backbone
+from awe_spec.models.products import Linear, frozen_linear
 from awe_spec.models.threads import map_on_cores
-from awe_spec.models.transformer import Linear, attend, frozen_linear, is_standard, run_blocks
+from awe_spec.models.transformer import attend, is_standard, run_blocks
 
 _SENTENCES_A_BATCH = 256
 

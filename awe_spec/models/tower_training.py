@@ -10,7 +10,7 @@ from torch import Tensor
 
 from awe_spec.models.device import Precision, memory_of
 from awe_spec.models.image_tower import encode_images, is_plain_vit
-from awe_spec.models.transformer import trainable_linear
+from awe_spec.models.products import trainable_linear
 
 _STEPS_WORTH_COMPILING = 1000
 _ACTIVATIONS_A_TOKEN = 22  # in each block, as a multiple of the width

@@ -4,19 +4,12 @@ Only the blocks' matrix products run in the working precision. The residual stre
 norms stay in fp32, which keeps bf16 predictions close to fp32's.
 """
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from awe_spec.models.device import Precision
-
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-
-Linear = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Applies a weight and a bias to an input."""
+from awe_spec.models.products import Linear
 
 
 class Layout(Protocol):
@@ -61,36 +54,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor |
 
 
 def _activate(activation: nn.Module, hidden: Tensor) -> Tensor:
-    if type(activation).__name__ == "QuickGELU" and not hidden.requires_grad:
-        return hidden.mul_((hidden * 1.702).sigmoid_())
-    return activation(hidden)
-
-
-def trainable_linear(precision: Precision) -> Linear:
-    dtype = DTYPES[precision]
-    return lambda inputs, weight, bias: F.linear(inputs.to(dtype), weight.to(dtype), bias.to(dtype))
-
-
-def frozen_linear(precision: Precision, device: torch.device, differentiable: bool = False) -> Linear:
-    """For weights that do not change: each is cast, or packed for the CPU's kernels, only once."""
-    dtype = DTYPES[precision]
-    # oneDNN's fp32 kernels beat the default MKL ones, by most on AMD processors.
-    packed = (
-        not differentiable
-        and device.type == "cpu"
-        and precision == "fp32"
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        and torch.backends.mkldnn.is_available()
-    )
-    prepared: dict[Tensor, Tensor] = {}
-
-    def linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        if weight not in prepared:
-            prepared[weight] = (
-                torch.ops.mkldnn._reorder_linear_weight(weight, 512) if packed else weight.to(dtype)
-            )
-        if packed:
-            return torch.ops.mkldnn._linear_pointwise(inputs, prepared[weight], bias, "none", [], "")
-        return F.linear(inputs.to(dtype), prepared[weight], bias.to(dtype))
-
-    return linear
+    if type(activation).__name__ != "QuickGELU":
+        return activation(hidden)
+    # The same function as x sigmoid(1.702 x), with fewer passes over memory and fewer copies kept.
+    return F.silu(hidden.mul_(1.702), inplace=not hidden.requires_grad).div_(1.702)

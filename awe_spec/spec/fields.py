@@ -85,6 +85,8 @@ class DatasetEntry(EvalSet):
     """Templates in which {} stands for the class name."""
     descriptions: PathText | None = None
     """A JSON file that maps each class name to sentences."""
+    support: PathText | None = None
+    """For sus-x: class folders of generated or retrieved images."""
     eval_sets: Annotated[list[EvalSet], BeforeValidator(as_list)] = []
     """Shifted test sets on which every model of this dataset is also scored."""
     max_shots: Count | None = None
@@ -215,7 +217,14 @@ class Spec(Settings):
                     "methods",
                     index,
                 )
+        supported = [entry.name for entry in self.entries if "support" in entry.method.declared()]
         for index, each in enumerate(self.datasets):
+            if supported and not each.support:
+                raise MisfitError(
+                    f"{supported[0]} needs support images. Set `support` to a folder of class folders",
+                    "datasets",
+                    index,
+                )
             if self.depth and not each.images and not catalogue()[each.name].sizes["train"]:
                 raise MisfitError(
                     f"{each.name} has only test images. List it in the `eval_sets` of imagenet",

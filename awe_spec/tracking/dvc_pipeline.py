@@ -73,9 +73,8 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
             stage["cmd"].append(shlex.join(["awe-spec", "splits", file, "--dataset", dataset.name]))
             split = [relative(spec.locate(dataset.split))] if dataset.split else []
             stage["deps"] = list(dict.fromkeys([*stage["deps"], file, *split]))
-        own_files = filter(
-            None, [*map(local_path, spec.backbones), *(dataset.descriptions for dataset in spec.datasets)]
-        )
+        extras = (path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support))
+        own_files = filter(None, [*map(local_path, spec.backbones), *extras])
         results = [f"registry/results/{spec.name}{suffix}" for suffix in (".csv", ".lock.json")]
         running[_stage_name(f"run-{spec.name}")] = {
             # The bundle is added, not declared: `dvc pull` fails on a declared output of any stage

@@ -20,7 +20,9 @@ from awe_spec.models.preprocess import STRONG, View
 from tests.methods.test_baselines import stock_prompt_head
 from tests.support.lab import stock_model
 
-TRANSDUCTIVE = [name for name, (method, _) in available().items() if issubclass(method, Transductive)]
+TRANSDUCTIVE = [
+    name for name, (method, _) in available().items() if issubclass(method, Transductive) and name != "sus-x"
+]
 
 
 class Pool:

@@ -10,6 +10,7 @@ from awe_spec.core.errors import LeakError
 from awe_spec.methods.registry import available
 from tests.support.lab import BIRDS
 from tests.support.quick import quick
+from tests.support.stand_ins import write_dataset
 
 
 def scramble(lab, parts):
@@ -33,11 +34,14 @@ def test_scrambled_labels_change_no_model_that_does_not_declare_them(new_lab):
     for parts in ((), ("test",), ("val", "test")):
         labs[parts] = lab = new_lab("-".join(("lab", *parts)))
         scramble(lab, parts)
+        write_dataset(lab.root / "generated", seed=2)
         datasets = [BIRDS, {"name": "bees", "images": "bees/images", "split": "bees/split.json"}]
         spec = lab.spec(
             [quick(name, lab) for name in names],
             shots=[2, 4],
-            datasets=[each | {"descriptions": "sentences.json"} for each in datasets],
+            datasets=[
+                each | {"descriptions": "sentences.json", "support": "generated/images"} for each in datasets
+            ],
         )
         runs[parts] = {row.label: row for row in lab.run(spec).results if row.dataset == "birds"}
     allowed = {("test",): ("none", "shots", "shots+val"), ("val", "test"): ("none", "shots")}

@@ -84,7 +84,7 @@ def test_awe_scores_the_shots_that_each_training_left_out(lab):
         ].files
 
 
-def test_calibrated_doubles_the_odds_of_the_best_tempered_alpha(lab):
+def test_calibrated_averages_the_held_out_and_zero_shot_estimates(lab):
     results = lab.results([{"method": name, **LP} for name in ("lp", "calibrated-lp")], shots=[1, 4, 8])
     cell = lab.graph(lab.root / "study.yaml").cells[-1]
     held_out, classifier = cell.curves["half"].target.images, lab.checkpoint(results["lp", 4, 1])
@@ -102,6 +102,8 @@ def test_calibrated_doubles_the_odds_of_the_best_tempered_alpha(lab):
         [loss(alpha) for alpha in curve["alphas"][::5]], abs=0.01
     )
     assert curve["tempered_loss"][curve["alphas"].index(half)] == min(curve["tempered_loss"])
-    assert ours.alpha == pytest.approx(2 * half / (1 + half), abs=1e-6)
+    at_one = 0.2 + 0.55 * ours.metrics["zero_shot_error"]
+    odds = 8**0.75 * at_one / (1 - at_one)
+    assert ours.alpha == pytest.approx((2 * half / (1 + half) + odds / (1 + odds)) / 2, abs=1e-5)
     one = results["calibrated-lp", 1, 1]
-    assert one.alpha == pytest.approx(0.2 + 0.7 * one.metrics["zero_shot_error"], abs=1e-5)
+    assert one.alpha == pytest.approx(0.2 + 0.55 * one.metrics["zero_shot_error"], abs=1e-5)

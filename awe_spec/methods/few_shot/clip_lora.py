@@ -17,8 +17,8 @@ from awe_spec.methods.training import augmented_batches, cosine, descend, optimi
 from awe_spec.models.families import has_causal_text, has_plain_vit
 from awe_spec.models.image_tower import encode_images
 from awe_spec.models.preprocess import STRONG
+from awe_spec.models.products import Linear, frozen_linear
 from awe_spec.models.text_tower import PromptTree, token_sequences, unit_means
-from awe_spec.models.transformer import Linear, frozen_linear
 
 _FINAL_RATE = 1e-6
 

@@ -1,9 +1,9 @@
 """A linear head on frozen centre-crop features, started at the zero-shot classifier."""
 
 import itertools
-import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,9 +15,10 @@ from awe_spec.methods import Fitted, Given, Size, Work, register
 from awe_spec.methods.few_shot.awe_recipe import AweRecipe
 from awe_spec.methods.heads import LinearEndpoint, head_state
 from awe_spec.methods.training import full_batches
+from awe_spec.models.products import product
 from awe_spec.models.threads import map_on_cores
 
-_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 # Rows are padded to whole vector registers, so every weight meets the same instructions wherever
 # its head sits in a stack.
 _ALIGNMENT = 32
@@ -67,7 +68,7 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         inputs[..., width] = 1  # the bias is one more weight
         labels = torch.stack([given.shots.labels for given in givens])[..., None]
         weights = F.pad(start, (0, 1 + padding)).repeat(heads, 1, 1)
-        mean, square, gradient, scratch = (torch.zeros_like(weights) for _ in range(4))
+        mean, square, taken = torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())
         batch = min(self.batch_size, count)
         minus_one = torch.full((heads, batch, 1), -1.0, device=start.device)
         rows = self._batch_rows(givens, count).to(start.device) if batch < count else None
@@ -80,18 +81,14 @@ class LinearProbe(AweRecipe, LinearEndpoint):
                     each.flatten(0, 1).index_select(0, rows[step]).unflatten(0, (heads, batch))
                     for each in (inputs, labels)
                 )
-            log_probabilities = torch.bmm(x, weights.mT).log_softmax(-1)
+            log_probabilities = _products(x, weights).log_softmax(-1)
             picked.append(log_probabilities.gather(-1, y))
             errors = log_probabilities.softmax(-1).scatter_add_(-1, y, minus_one)
-            torch.bmm(errors.mT, x, out=gradient)  # the batch's sum; the next line makes it a mean
+            gradient = _products(errors.mT, x.mT)  # the batch's sum, which clipping makes a mean
             norm = torch.linalg.vector_norm(gradient, dim=(1, 2), keepdim=True)
             gradient.div_(norm.add_(1e-6 * batch).div_(self.max_grad_norm).clamp_(min=batch))
-            mean.lerp_(gradient, 1 - _BETAS[0])
-            square.lerp_(gradient.square_(), 1 - _BETAS[1])
-            rate, root = self.rate(step), math.sqrt(1 - _BETAS[1] ** (step + 1))
-            torch.sqrt(square, out=scratch).add_(_EPSILON * root)
-            weights.mul_(1 - rate * self.weight_decay)
-            weights.addcdiv_(mean, scratch, value=-rate * root / (1 - _BETAS[0] ** (step + 1)))
+            tensors = [weights], [gradient], [mean], [square], [], [taken.add_(1)]
+            torch._fused_adamw_(*tensors, lr=self.rate(step), weight_decay=self.weight_decay, **_ADAM)
         losses = -torch.stack(picked, 1)[..., 0].cpu().numpy().mean(-1, dtype=np.float64)
         return [
             Fitted(
@@ -115,3 +112,8 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         weights = size.classes * size.cost.feature_width
         step = weights * (4 * min(self.batch_size, size.images) + 400)
         return Work(1e-9 * self.steps * step, state_bytes=8 * weights)
+
+
+def _products(inputs: Tensor, weights: Tensor) -> Tensor:
+    """Each head's inputs by its weights. A large head trains alone, and has a faster kernel."""
+    return product(inputs[0], weights[0])[None] if len(inputs) == 1 else torch.bmm(inputs, weights.mT)

@@ -1,6 +1,7 @@
 """TDA (Karmanov et al.): caches of confident and of doubtful images, filled as the test set streams by."""
 
 import math
+from typing import Self
 
 import torch
 from pydantic import NonNegativeFloat
@@ -8,9 +9,16 @@ from torch import Tensor
 
 from awe_spec.methods import Fitted, Given, Size, Work, register
 from awe_spec.methods.label_free.transductive import LabelsThePool
+from awe_spec.methods.official import HasOfficialSetting
 from awe_spec.methods.training import shuffled
 
 _POSITIVE_SLOTS, _NEGATIVE_SLOTS, _NEGATIVE_WEIGHT = 3, 2, 0.117
+# The official weight and sharpness.
+_OFFICIAL = {
+    "caltech101": (5, 5), "eurosat": (4, 8), "flowers102": (1, 5), "dtd": (2, 3), "fgvc_aircraft": (2, 2),
+    "food101": (1, 1), "oxford_pets": (2, 7), "stanford_cars": (1, 7), "sun397": (2, 3), "ucf101": (3, 8),
+    "imagenet_r": (1, 8), "imagenet_v2": (1, 8), "imagenet_sketch": (2.363, 7.45),
+}  # fmt: skip
 
 
 class _Cache:
@@ -33,11 +41,17 @@ class _Cache:
 
 
 @register("tda")
-class Tda(LabelsThePool):
+class Tda(LabelsThePool, HasOfficialSetting):
     random = True  # the seed orders the stream
 
     cache_weight: NonNegativeFloat = 2.0
     sharpness: NonNegativeFloat = 5.0
+
+    def for_dataset(self, name: str) -> Self:
+        if not (self.official and name in _OFFICIAL):
+            return self
+        weight, sharpness = map(float, _OFFICIAL[name])
+        return self.model_copy(update={"cache_weight": weight, "sharpness": sharpness})
 
     def fit(self, given: Given) -> Fitted:
         features, head = given.unlabelled.features().cpu(), given.zero_shot_head.cpu()

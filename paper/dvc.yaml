@@ -3,12 +3,14 @@ stages:
     wdir: ..
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset imagenet
+    - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet
     - awe-spec splits specs/regularisation.yaml --dataset imagenet
     - awe-spec splits specs/robustness.yaml --dataset imagenet
     - awe-spec splits specs/table3.yaml --dataset imagenet
     - awe-spec splits specs/table4.yaml --dataset imagenet
     deps:
     - specs/alpha-rules.yaml
+    - specs/frolic-imagenet.yaml
     - specs/regularisation.yaml
     - specs/robustness.yaml
     - specs/table3.yaml
@@ -22,12 +24,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset caltech101
     - awe-spec splits specs/frolic-ablation.yaml --dataset caltech101
+    - awe-spec splits specs/frolic-bias.yaml --dataset caltech101
     - awe-spec splits specs/frolic.yaml --dataset caltech101
     - awe-spec splits specs/table3.yaml --dataset caltech101
     - awe-spec splits specs/table4.yaml --dataset caltech101
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -40,12 +44,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic-ablation.yaml --dataset oxford_pets
+    - awe-spec splits specs/frolic-bias.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic.yaml --dataset oxford_pets
     - awe-spec splits specs/table3.yaml --dataset oxford_pets
     - awe-spec splits specs/table4.yaml --dataset oxford_pets
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -58,12 +64,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic-ablation.yaml --dataset stanford_cars
+    - awe-spec splits specs/frolic-bias.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic.yaml --dataset stanford_cars
     - awe-spec splits specs/table3.yaml --dataset stanford_cars
     - awe-spec splits specs/table4.yaml --dataset stanford_cars
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -76,12 +84,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset flowers102
     - awe-spec splits specs/frolic-ablation.yaml --dataset flowers102
+    - awe-spec splits specs/frolic-bias.yaml --dataset flowers102
     - awe-spec splits specs/frolic.yaml --dataset flowers102
     - awe-spec splits specs/table3.yaml --dataset flowers102
     - awe-spec splits specs/table4.yaml --dataset flowers102
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -94,12 +104,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset food101
     - awe-spec splits specs/frolic-ablation.yaml --dataset food101
+    - awe-spec splits specs/frolic-bias.yaml --dataset food101
     - awe-spec splits specs/frolic.yaml --dataset food101
     - awe-spec splits specs/table3.yaml --dataset food101
     - awe-spec splits specs/table4.yaml --dataset food101
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -112,12 +124,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic-ablation.yaml --dataset fgvc_aircraft
+    - awe-spec splits specs/frolic-bias.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/table3.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/table4.yaml --dataset fgvc_aircraft
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -130,12 +144,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset sun397
     - awe-spec splits specs/frolic-ablation.yaml --dataset sun397
+    - awe-spec splits specs/frolic-bias.yaml --dataset sun397
     - awe-spec splits specs/frolic.yaml --dataset sun397
     - awe-spec splits specs/table3.yaml --dataset sun397
     - awe-spec splits specs/table4.yaml --dataset sun397
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -148,12 +164,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset dtd
     - awe-spec splits specs/frolic-ablation.yaml --dataset dtd
+    - awe-spec splits specs/frolic-bias.yaml --dataset dtd
     - awe-spec splits specs/frolic.yaml --dataset dtd
     - awe-spec splits specs/table3.yaml --dataset dtd
     - awe-spec splits specs/table4.yaml --dataset dtd
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -168,6 +186,7 @@ stages:
     - awe-spec splits specs/eurosat-ft.yaml --dataset eurosat
     - awe-spec splits specs/eurosat.yaml --dataset eurosat
     - awe-spec splits specs/frolic-ablation.yaml --dataset eurosat
+    - awe-spec splits specs/frolic-bias.yaml --dataset eurosat
     - awe-spec splits specs/frolic.yaml --dataset eurosat
     - awe-spec splits specs/table3.yaml --dataset eurosat
     - awe-spec splits specs/table4.yaml --dataset eurosat
@@ -176,6 +195,7 @@ stages:
     - specs/eurosat-ft.yaml
     - specs/eurosat.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -188,12 +208,14 @@ stages:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset ucf101
     - awe-spec splits specs/frolic-ablation.yaml --dataset ucf101
+    - awe-spec splits specs/frolic-bias.yaml --dataset ucf101
     - awe-spec splits specs/frolic.yaml --dataset ucf101
     - awe-spec splits specs/table3.yaml --dataset ucf101
     - awe-spec splits specs/table4.yaml --dataset ucf101
     deps:
     - specs/alpha-rules.yaml
     - specs/frolic-ablation.yaml
+    - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
@@ -204,8 +226,10 @@ stages:
   splits-imagenet_v2:
     wdir: ..
     cmd:
+    - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_v2
     - awe-spec splits specs/robustness.yaml --dataset imagenet_v2
     deps:
+    - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
     - registry/splits/imagenet_v2:
@@ -214,8 +238,10 @@ stages:
   splits-imagenet_sketch:
     wdir: ..
     cmd:
+    - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_sketch
     - awe-spec splits specs/robustness.yaml --dataset imagenet_sketch
     deps:
+    - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
     - registry/splits/imagenet_sketch:
@@ -224,8 +250,10 @@ stages:
   splits-imagenet_a:
     wdir: ..
     cmd:
+    - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_a
     - awe-spec splits specs/robustness.yaml --dataset imagenet_a
     deps:
+    - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
     - registry/splits/imagenet_a:
@@ -234,11 +262,23 @@ stages:
   splits-imagenet_r:
     wdir: ..
     cmd:
+    - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_r
     - awe-spec splits specs/robustness.yaml --dataset imagenet_r
     deps:
+    - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
     - registry/splits/imagenet_r:
+        cache: false
+        persist: true
+  splits-objectnet:
+    wdir: ..
+    cmd:
+    - awe-spec splits specs/frolic-imagenet.yaml --dataset objectnet
+    deps:
+    - specs/frolic-imagenet.yaml
+    outs:
+    - registry/splits/objectnet:
         cache: false
         persist: true
   run-alpha-rules:
@@ -371,6 +411,76 @@ stages:
     - registry/metrics/frolic-ablation.json:
         cache: false
     - registry/plots/frolic-ablation.json:
+        cache: false
+  run-frolic-bias:
+    wdir: ..
+    cmd:
+    - awe-spec run specs/frolic-bias.yaml --bundle
+    - dvc add registry/bundles/frolic-bias
+    deps:
+    - specs/frolic-bias.yaml
+    - registry/splits/oxford_pets
+    - registry/splits/flowers102
+    - registry/splits/fgvc_aircraft
+    - registry/splits/dtd
+    - registry/splits/eurosat
+    - registry/splits/stanford_cars
+    - registry/splits/food101
+    - registry/splits/sun397
+    - registry/splits/caltech101
+    - registry/splits/ucf101
+    outs:
+    - registry/results/frolic-bias.csv:
+        cache: false
+        persist: true
+    - registry/results/frolic-bias.lock.json:
+        cache: false
+        persist: true
+  frolic-bias:
+    wdir: ..
+    cmd: awe-spec report registry/results/frolic-bias.csv
+    deps:
+    - registry/results/frolic-bias.csv
+    - registry/results/frolic-bias.lock.json
+    outs:
+    - registry/reports/frolic-bias:
+        cache: false
+    - registry/metrics/frolic-bias.json:
+        cache: false
+    - registry/plots/frolic-bias.json:
+        cache: false
+  run-frolic-imagenet:
+    wdir: ..
+    cmd:
+    - awe-spec run specs/frolic-imagenet.yaml --bundle
+    - dvc add registry/bundles/frolic-imagenet
+    deps:
+    - specs/frolic-imagenet.yaml
+    - registry/splits/imagenet
+    - registry/splits/imagenet_v2
+    - registry/splits/imagenet_sketch
+    - registry/splits/imagenet_a
+    - registry/splits/imagenet_r
+    - registry/splits/objectnet
+    outs:
+    - registry/results/frolic-imagenet.csv:
+        cache: false
+        persist: true
+    - registry/results/frolic-imagenet.lock.json:
+        cache: false
+        persist: true
+  frolic-imagenet:
+    wdir: ..
+    cmd: awe-spec report registry/results/frolic-imagenet.csv
+    deps:
+    - registry/results/frolic-imagenet.csv
+    - registry/results/frolic-imagenet.lock.json
+    outs:
+    - registry/reports/frolic-imagenet:
+        cache: false
+    - registry/metrics/frolic-imagenet.json:
+        cache: false
+    - registry/plots/frolic-imagenet.json:
         cache: false
   run-frolic:
     wdir: ..

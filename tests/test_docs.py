@@ -1,13 +1,16 @@
-"""The manual's specs load, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 import awe_spec
+from awe_spec.api.fitting import DEFAULT_BACKBONE
 from awe_spec.api.reporting import open_study
 from awe_spec.reports.tables import tables
+from tests.support.lab import LP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,3 +39,42 @@ def test_the_readmes_table_is_the_committed_result():
     rows = re.findall(r"^\| `(\S+)` \| [^|]+ \| (.*) \|$", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
     assert len(rows) == 5
     assert all(cells.split(" | ") == figures[method] for method, cells in rows)
+
+
+@pytest.mark.parametrize("page", ["specs", "reproducibility", "your-own-photos"])
+def test_python_examples_run(page, tracked_lab):
+    """As written, but for a tiny backbone and a real run id."""
+    lab, (paths, names) = tracked_lab, tracked_lab.test_images()
+    (result,) = lab.run(lab.spec([{"method": "lp", **LP}], precision="auto")).results
+    (lab.root / "specs").mkdir()
+    quickstart = (ROOT / "specs/quickstart.yaml").read_text()
+    (lab.root / "specs/quickstart.yaml").write_text(quickstart.replace(DEFAULT_BACKBONE, "local-dir:../vit"))
+    for copy in ("photos", "new-photos"):
+        shutil.copytree(lab.root / "birds/images", lab.root / copy)
+    shutil.copy(paths[0], lab.root / "photo.jpg")
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    for old, new in {
+        "RUN_ID": result.run_id,
+        "minutes=10": "minutes=0, backbone='local-dir:vit'",
+        "ClipClassifier()": "ClipClassifier(backbone='local-dir:vit')",
+    }.items():
+        code = code.replace(old, new)
+    scope = {"awe_spec": awe_spec, "paths": paths, "names": names}
+    exec(code, scope)
+    made = {
+        "specs": lambda: scope["result"].method == "awe-lp",
+        "reproducibility": lambda: scope["model"].classes == sorted(set(names), key=names.index),
+        "your-own-photos": lambda: scope["each"].guesses and (lab.root / "model/model.json").is_file(),
+    }
+    assert made[page]()
+
+
+def test_the_slurm_script_runs_a_shard(lab):
+    spec = lab.spec([{"method": "lp", **LP}], seeds=[1, 2])
+    script = "bash", str(ROOT / "examples/slurm-array.sh"), str(spec), "--no-mlflow"
+    for number, expected in ((1, "Shard 1/2 has ended"), (2, "Results: ")):
+        assert (
+            expected in lab.shell(*script, SLURM_ARRAY_TASK_ID=str(number), SLURM_ARRAY_TASK_COUNT="2").stdout
+        )

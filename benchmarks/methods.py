@@ -1,0 +1,118 @@
+"""Every method's own time and peak memory, on generated features: `python -m benchmarks.methods`.
+
+Frozen features cost every method the same, and `python -m benchmarks embed` times them.
+"""
+
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+import typer
+from PIL import Image
+from tabulate import tabulate
+
+from awe_spec.data.images import ImageFile
+from awe_spec.methods import Images, Labelled
+from awe_spec.methods.base import classify
+from awe_spec.methods.registry import available
+from awe_spec.models.backbone import Backbone
+from awe_spec.models.device import choose_device, choose_precision
+from awe_spec.models.features import FeatureSource
+from awe_spec.models.image_tower import last_projection
+from awe_spec.models.weights import find_weights
+from benchmarks.direct import given_to
+from benchmarks.study import class_names
+
+# Those that run a tower take two steps or classify two images. The others keep their recipes.
+_SHORT = {
+    "ft": {"steps": 2, "batch_size": 32},
+    "clip-lora": {"steps": 2},
+    "coop": {"epochs": 1, "batch_size": 4096},
+    "prograd": {"epochs": 1, "batch_size": 4096},
+}
+_BRIEF = {"steps": 10, "epochs": 1}
+
+
+class _Blank(ImageFile):
+    def load(self, thumbnail: bool = False) -> Image.Image:
+        return Image.new("RGB", (300, 200))
+
+
+class _Generated(FeatureSource):
+    """Like CLIP's, its images and texts lie in separate cones. Image n is of class n % classes."""
+
+    def __init__(self, backbone: Backbone, classes: int) -> None:
+        super().__init__(backbone, None)
+        width, self._classes = backbone.weights.config["embed_dim"], classes
+        torch.manual_seed(0)
+        self._centres, self._noise = (torch.randn(rows, width) / width**0.5 for rows in (classes, 10_007))
+        self._centres[:, 0] = 2
+
+    @cached_property
+    def class_vectors(self) -> torch.Tensor:
+        vectors = 0.2 * self._centres + 0.6 * self._noise[-self._classes :]
+        vectors[:, 1] = 1
+        return F.normalize(vectors, dim=-1).to(self.backbone.device)
+
+    def labelled(self, start: int, count: int) -> Labelled:
+        numbers = range(start, start + count)
+        labels = torch.tensor(numbers, device=self.backbone.device) % self._classes
+        return Labelled(Images([_Blank("", f"{n:015x}") for n in numbers], self), labels)
+
+    def features(self, files, view=None, projected=True):
+        numbers = torch.tensor([int(file.sha256, 16) for file in files])
+        rows = self._noise[(numbers + 97 * (view.number + 1 if view else 0)) % len(self._noise)]
+        rows += self._centres[numbers % self._classes]
+        return rows if projected else rows @ last_projection(self.backbone.model.visual)[0].cpu()
+
+
+def measure(name: str, model: str, device: str, classes: int, shots: int, brief: bool) -> str:
+    with TemporaryDirectory() as cache:
+        weights, chosen = find_weights(model, Path(), Path(cache)), choose_device(device)
+    kind = available()[name][0]
+    settings = {key: value for key, value in _BRIEF.items() if brief and key in kind.model_fields}
+    method = kind(**settings | _SHORT.get(name, {}))
+    if method.lacks(weights.config):
+        return ""
+    source = _Generated(Backbone(weights, chosen, choose_precision("auto", weights.config, chosen)), classes)
+    sizes = {"shots": shots, "support": shots, "val": 5}
+    sets = {use: source.labelled(0, classes * sizes[use]) for use in method.declared() & sizes.keys()}
+    test = source.labelled(
+        classes * shots, 2 if method.changes_tower or name == "tpt" else 50 * classes
+    ).images
+    given = given_to(source.backbone, class_names(classes), source.class_vectors, test, **sets)
+    start = time.perf_counter()
+    for logits in classify(method, method.fit(given).state, test):
+        assert logits.isfinite().all()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"{time.perf_counter() - start:.1f} s, {peak / 1e9:.1f} GB"
+
+
+def main(
+    methods: Annotated[list[str] | None, typer.Argument(help="By default all.")] = None,
+    classes: Annotated[list[int] | None, typer.Option(help="Repeat it. By default 10, 100, 1000.")] = None,
+    shots: int = 16,
+    brief: Annotated[bool, typer.Option(help="Ten steps or one epoch: enough to see the memory.")] = False,
+    backbone: str = "ViT-B-32/openai",
+    device: str = "auto",
+) -> None:
+    """Fit each method and classify 50 images a class, in a process of its own."""
+    names = methods or [name for name, (_, rule) in available().items() if rule is None]
+    classes = classes or [10, 100, 1000]
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        rows = [
+            [name, *(pool.submit(measure, name, backbone, device, n, shots, brief).result() for n in classes)]
+            for name in names
+        ]
+    print(tabulate(rows, ["Method", *(f"{count:,} classes" for count in classes)], "github"))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -132,7 +132,7 @@ def _choose(
         except ValidationError as cause:
             error = cause.errors()[0]
             raise SpecError(
-                f"{error['loc'][-1] if error['loc'] else 'options'}: "
+                f"{next((part for part in error['loc'][::-1] if isinstance(part, str)), 'options')}: "
                 f"{error['msg'].removeprefix('Value error, ')}"
             ) from None
         if not training.entry.method.declared() <= ({"shots"} if whole.depth else {"unlabelled"}):

@@ -84,7 +84,7 @@ def run(
         recorder = Recorder(graph, workspace, store, track, is_slice=bool(only))
         if backlog.tasks and not part:
             recorder.open_mlflow()
-        preflight(backlog, workspace)
+        preflight(backlog, workspace, "Then run `awe-spec splits SPEC --accept DATASET`.")
         _announce(graph, backlog, [] if ray else devices)
         if dispatcher:
             numbered = [(shares.index(share), share) for share in mine]
@@ -120,7 +120,7 @@ def _dispatcher(
         yield None
         return
     pool = ray_pool(ray, device) if ray else local_pool(list(map(str, devices)))
-    with order.workspace.lock(order.token), pool as submit:
+    with order.workspace.marked(order.token), pool as submit:
         yield Dispatcher(submit, order)
 
 

@@ -65,6 +65,7 @@ def run(
     )
     if outcome.remaining:
         print(f"Shard {shard} has ended, with {outcome.remaining:,} of the spec's tasks still to be done.")
+        print("If a cell keeps failing, a run without --shard records the others.")
     else:
         print(summary(outcome.results, loaded, styled=sys.stdout.isatty()))
         print(f"Results: registry/results/{outcome.results_file.name}")

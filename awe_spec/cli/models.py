@@ -9,6 +9,7 @@ import typer
 
 import awe_spec
 from awe_spec.cli.options import Device, Track
+from awe_spec.core.errors import first_few
 
 commands = typer.Typer()
 
@@ -35,7 +36,8 @@ def fit(
     options = awe_spec.FitOptions(backbone, prompts or (), method, minutes, device)
     outcome = awe_spec.fit(folder, out, classes=classes or (), options=options, track=track)
     kind = "fine-tuned" if outcome.classifier.method.changes_tower else "frozen features"
-    print(f"Method: {outcome.method} ({kind}), {len(outcome.classifier.classes)} classes")
+    names = outcome.classifier.classes
+    print(f"Method: {outcome.method} ({kind}), {len(names)} classes: {first_few(names)}")
     if found := outcome.assessment:
         low, high = found.interval
         print(

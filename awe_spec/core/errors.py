@@ -37,6 +37,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {first_few(sorted(by_folded.values()), 30)}."
 
 
+def root_cause(error: BaseException) -> str:
+    """The innermost error on one line. Libraries bury "Connection refused" at the end of long chains."""
+    for _ in range(20):
+        error = error.__cause__ or error.__context__ or error
+    return " ".join(str(error).split())[:200]
+
+
 def first_few(items: Sequence[str], limit: int = 5) -> str:
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + more

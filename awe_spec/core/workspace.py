@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -31,13 +31,19 @@ class Workspace:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Tells `clean` that a run is under way."""
-        with self.lock("clean"):
-            mark = self.lock(f"running-{uuid.uuid4().hex}")
-            mark.acquire()
-        try:
+        with ExitStack() as marks:
+            with self.lock("clean"):
+                marks.enter_context(self.marked(f"running-{uuid.uuid4().hex}"))
             yield
+
+    @contextmanager
+    def marked(self, name: str) -> Iterator[None]:
+        """Holds a lock that only this process will ever take, and removes its file."""
+        mark = self.lock(name)
+        try:
+            with mark:
+                yield
         finally:
-            mark.release()
             Path(mark.lock_file).unlink(missing_ok=True)
 
     def lock(self, name: str) -> FileLock:

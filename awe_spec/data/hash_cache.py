@@ -35,8 +35,8 @@ class HashCache:
         if absent:
             raise DataError(
                 f"{self._folder}: missing or unreadable: {first_few(absent)}. Restore the images. "
-                "If they are gone for good, take them out of the split and run `awe-spec splits SPEC "
-                "--accept DATASET`."
+                "If they are gone for good, remove any link to them; for a spec, also take them out of the "
+                "split and run `awe-spec splits SPEC --accept DATASET`."
             )
         return files
 

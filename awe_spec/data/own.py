@@ -87,6 +87,7 @@ def without_copies(folder: Path, entries: list[Entry], cache: Path) -> list[Entr
     first: dict[str, Entry] = {}
     for entry, file in zip(entries, hashes.identify(entry.path for entry in entries), strict=True):
         if first.setdefault(file.sha256, entry).label != entry.label:
+            file.load()  # empty files are all alike, and are better reported as unreadable
             raise DataError(
                 f"{folder}: {first[file.sha256].path} and {entry.path} are the same image in two classes. "
                 "Remove one."

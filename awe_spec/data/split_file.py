@@ -13,6 +13,8 @@ def read_split_file(path: Path, folder: Path) -> Listing:
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected an object with the keys train, val and test.")
     lists = {key.lower(): rows for key, rows in document.items()}
+    if len(lists) < len(document):
+        raise DataError(f"{path}: two keys differ only in letter case. Merge them.")
     if unknown := [key for key, rows in lists.items() if key not in PARTS and isinstance(rows, list)]:
         raise DataError(f"{path}: unknown key '{unknown[0]}'. The keys are train, val and test.")
     names: dict[int, str] = {}

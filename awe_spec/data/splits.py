@@ -71,6 +71,17 @@ class Splits:
                     f"would inflate accuracy. Remove one, or set `allow_duplicates: true` on {self.name}."
                 )
 
+    def refuse_two_labels(self) -> None:
+        drawn = [self.shots(seed, self.depth) for seed in self._draws]
+        first: dict[str, tuple[ImageFile, int]] = {}
+        for images in (self.val, self.test, *drawn):
+            for file, label in zip(images.files, images.labels, strict=True):
+                if first.setdefault(file.sha256, (file, label))[1] != label:
+                    raise DataError(
+                        f"{first[file.sha256][0].path} and {file.path} are the same image in two classes. "
+                        f"Remove one, or set `allow_duplicates: true` on {self.name}."
+                    )
+
     def shortfall(self, k: int) -> int:
         return sum(k - min(k, size, self.depth) for size in self.class_sizes)
 

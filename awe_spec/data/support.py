@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from awe_spec.core.errors import DataError, first_few
-from awe_spec.data.dataset import ImageSet, composed
+from awe_spec.data.dataset import ImageSet
 from awe_spec.data.folders import class_entries, subfolders
 from awe_spec.data.hash_cache import HashCache
 from awe_spec.data.text import spoken
@@ -29,4 +29,4 @@ def support_set(folder: Path, classes: Sequence[str], cache: Path) -> ImageSet:
 
 
 def _plain(name: str) -> str:
-    return spoken(composed(name).replace("/", " ")).casefold()
+    return spoken(name.replace("/", " ")).casefold()

@@ -5,18 +5,23 @@ from pathlib import Path
 
 from awe_spec.core.errors import DataError, first_few
 from awe_spec.core.files import read_json
+from awe_spec.data.dataset import composed
 
 DEFAULT_PROMPTS = ("a photo of a {}.",)
 
 
 def spoken(class_name: str) -> str:
-    return " ".join(class_name.replace("_", " ").split())
+    return " ".join(composed(class_name).replace("_", " ").split())
 
 
 def check_prompt(template: str) -> str:
     if "{}" not in template:
         raise ValueError(
             f"the prompt '{template}' has no {{}} for the class name. Write it like 'a photo of a {{}}.'"
+        )
+    if template[0] in "\u2018\u201c" and template[-1] in "\u2019\u201d":
+        raise ValueError(
+            f"the prompt {template} is in curly quotes, which would be part of it. Use straight ones"
         )
     return template
 

@@ -72,6 +72,8 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
             splits.support = support_set(spec.locate(dataset.support), splits.classes, workspace.cache)
         if not dataset.allow_duplicates:
             splits.refuse_copies(splits.test, only_support=not dataset.images)
+            if dataset.images:
+                splits.refuse_two_labels()
         if dataset.images and not dataset.split:
             manifests.add("split.json", {"version": STORED_SPLIT_VERSION} | split_document(listing))
     if write:

@@ -2,7 +2,7 @@
 
 import shutil
 
-from awe_spec.core.errors import AweSpecError
+from awe_spec.core.errors import AweSpecError, DataError
 from awe_spec.core.units import size_text
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.images import ImageFile
@@ -12,8 +12,11 @@ from awe_spec.execution.scoring import Evaluate, Sweep
 from awe_spec.models.text_tower import refuse_long_prompts
 from awe_spec.models.threads import map_on_cores
 
+_PROBLEMS_SHOWN = 50
 
-def preflight(backlog: Backlog, workspace: Workspace) -> None:
+
+def preflight(backlog: Backlog, workspace: Workspace, then: str = "") -> None:
+    """`then` says what to do once unreadable images have been dealt with."""
     needed, free = backlog.disk_bytes(), shutil.disk_usage(workspace.cache).free
     if needed > free:
         raise AweSpecError(
@@ -27,8 +30,17 @@ def preflight(backlog: Backlog, workspace: Workspace) -> None:
     for source in list(dict.fromkeys(text.source for text in texts))[1:]:  # the first loads at once anyway
         source.backbone.model  # noqa: B018
         source.backbone.release()
-    for _ in map_on_cores(lambda file: file.load(thumbnail=True), _images_to_decode(backlog), ahead=64):
-        pass
+    if problems := list(filter(None, map_on_cores(_problem_with, _images_to_decode(backlog), ahead=64))):
+        more = [f"... and {len(problems) - _PROBLEMS_SHOWN} more."] if problems[_PROBLEMS_SHOWN:] else []
+        raise DataError("\n".join([*problems[:_PROBLEMS_SHOWN], *more, *filter(None, [then])]))
+
+
+def _problem_with(file: ImageFile) -> str | None:
+    try:
+        file.load(thumbnail=True)
+    except DataError as error:
+        return str(error)
+    return None
 
 
 def _images_to_decode(backlog: Backlog) -> list[ImageFile]:

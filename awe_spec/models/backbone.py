@@ -19,14 +19,19 @@ from awe_spec.models.weights import Weights
 class Backbone:
     """Its model is frozen and shared. Copy a tower before training it."""
 
-    def __init__(self, weights: Weights, device: torch.device, precision: Precision) -> None:
+    def __init__(
+        self, weights: Weights, device: torch.device, precision: Precision, predicts_only: bool = False
+    ) -> None:
+        self._predicts_only = predicts_only
         self.weights = weights
         self.device = device
         self.precision: Precision = precision
 
     @cached_property
     def model(self) -> Any:
-        return _load(self.weights).float().to(self.device).eval().requires_grad_(False)
+        # Building a Hugging Face text tower needs the network, and predicting never runs one.
+        images_only = self._predicts_only and "hf_model_name" in self.weights.config["text_cfg"]
+        return _load(self.weights, images_only).float().to(self.device).eval().requires_grad_(False)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -74,7 +79,7 @@ def _batch_size(device: torch.device, precision: Precision) -> int:
     return {"fp32": 8, "bf16": 16}[precision] if device.type == "cpu" else 32
 
 
-def _load(weights: Weights) -> Any:
+def _load(weights: Weights, images_only: bool) -> Any:
     import open_clip
 
     config = weights.config
@@ -94,7 +99,14 @@ def _load(weights: Weights) -> Any:
                 pretrained_text=False,
                 device=device,
                 quick_gelu=config["quick_gelu"],
+                **({"text_cfg": {"layers": 1, "vocab_size": 1}} if images_only else {}),
             )
+        if images_only:
+            state = load_file(weights.path).items()
+            model.visual.load_state_dict(
+                {name.removeprefix("visual."): each for name, each in state if name.startswith("visual.")}
+            )
+            return model
         if not plain:
             open_clip.load_checkpoint(model, weights.path, strict=True)
             return model

@@ -58,7 +58,7 @@ def _vit(tower: Any, pixels: Tensor, linear: Linear) -> Tensor:
     # In fp32: bf16 here flips predictions.
     tokens = product(patches, tower.conv1.weight.permute(0, 2, 3, 1).flatten(1))
     tokens = torch.cat([tower.class_embedding.expand(len(pixels), 1, -1), tokens], dim=1)
-    tokens = tower.ln_pre(tokens + tower.positional_embedding)
+    tokens = tower.ln_pre(tower.patch_dropout(tokens + tower.positional_embedding))
     return tower.ln_post(run_blocks(tower.transformer, tokens, _ImageLayout(), linear))
 
 

@@ -78,7 +78,10 @@ class Preprocess:
         limit = min(image.size) * _MAX_ASPECT
         if max(image.size) > limit:
             image = _centre(image, min(image.width, limit), min(image.height, limit))
-        if image.width * self.height <= image.height * self.width:
+        if self.width != self.height:  # open_clip rounds here, and torchvision truncates below
+            ratio = min(image.width / self.width, image.height / self.height)
+            size = round(image.width / ratio), round(image.height / ratio)
+        elif image.width <= image.height:
             size = self.width, int(self.width * image.height / image.width)
         else:
             size = int(self.height * image.width / image.height), self.height

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from dataclasses import asdict, dataclass
+import os
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 HUB_PREFIX, FOLDER_PREFIX = "hf-hub:", "local-dir:"
 CONFIG_FILE, WEIGHTS_FILE = "open_clip_config.json", "open_clip_model.safetensors"
+_SMALL_FILES = ("*.json", "*.txt", "*.model")
 _PREPROCESS_KEYS = ("mean", "std", "interpolation", "resize_mode", "fill_color")
 # Hashes of one small tensor of OpenAI's ViT-B-32, ViT-B-16 and RN50. They mark a local copy as
 # needing QuickGELU, whatever architecture name it is given.
@@ -34,11 +36,13 @@ class Weights:
     preprocess: dict[str, Any]
     path: str
     sha256: str
+    tokenizer: str = ""
+    """A digest of the tokenizer files that a folder brings, if it uses them."""
 
     @cached_property
     def key(self) -> str:
         """The same for the same model under any name or path."""
-        return digest([self.config, self.preprocess, self.sha256])
+        return digest([self.config, self.preprocess, self.sha256, *filter(None, [self.tokenizer])])
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -78,7 +82,7 @@ def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) 
     """
     check_name(name)
     local = local_path(name)
-    path = (base / Path(local).expanduser()).resolve() if local else None
+    path = (base / os.path.expanduser(local)).resolve() if local else None
     note = memory / f"{digest([name, str(path)])[:32]}.json"
     noted = read_note(note)
     if noted and all(
@@ -94,7 +98,7 @@ def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) 
         weights = _from_hub(tag) if architecture == HUB_PREFIX else _from_tag(architecture, tag)
     files = [weights.path]
     if weights.architecture.startswith(FOLDER_PREFIX):
-        files.append(str(Path(weights.path).with_name(CONFIG_FILE)))
+        files += map(str, _small_files(Path(weights.path).parent))
     write_note(note, {"weights": asdict(weights), "stamps": {file: file_stamp(file) for file in files}})
     return weights
 
@@ -116,21 +120,34 @@ def _from_tag(architecture: str, tag: str) -> Weights:
 
 
 def _from_hub(repository: str) -> Weights:
-    return from_folder(_download(repository, [WEIGHTS_FILE, "*.json", "*.txt", "*.model"]))
+    return from_folder(_download(repository, [WEIGHTS_FILE, *_SMALL_FILES]))
 
 
 def _from_file(architecture: str, path: Path) -> Weights:
     import open_clip
 
-    # A file does not say how images were prepared. Follow the architecture's published weights
-    # where they agree, as SigLIP's do; open_clip's defaults are CLIP's.
+    # A file does not say how images were prepared, so follow the architecture's published weights.
     entries = [
         open_clip.get_pretrained_cfg(architecture, tag)
         for tag in open_clip.list_pretrained_tags_by_model(architecture)
     ]
     recipes = [{key: entry.get(key) for key in _PREPROCESS_KEYS} for entry in entries]
-    agreed = recipes[0] if recipes and all(recipe == recipes[0] for recipe in recipes) else {}
-    return _describe(architecture, read_json(builtin_configs()[architecture]), agreed, path)
+    weights = _describe(
+        architecture, read_json(builtin_configs()[architecture]), next(iter(recipes), {}), path
+    )
+    if any(recipe != recipes[0] for recipe in recipes):
+        doubt = "differ in how they prepare images"
+    elif entries and all(entry.get("quick_gelu") for entry in entries) and not weights.config["quick_gelu"]:
+        doubt = "use QuickGELU, while that name means GELU"
+    else:
+        return weights
+    raise ModelError(
+        f"{path}: published {architecture} weights {doubt}, and a bare file does not say. {_AS_FOLDER}"
+    )
+
+
+def _small_files(folder: Path) -> list[Path]:
+    return sorted(file for pattern in _SMALL_FILES for file in folder.glob(pattern))
 
 
 def from_folder(folder: Path) -> Weights:
@@ -141,11 +158,16 @@ def from_folder(folder: Path) -> Weights:
     if not isinstance(document, dict) or "model_cfg" not in document:
         raise ModelError(f"{folder / CONFIG_FILE}: has no 'model_cfg'. Use the file that open_clip saved.")
     path = files[0] if len(files) == 1 else folder / WEIGHTS_FILE
-    return _describe(
+    weights = _describe(
         f"{FOLDER_PREFIX}{folder}", document["model_cfg"], document.get("preprocess_cfg", {}), path
     )
+    if not weights.config["text_cfg"].get("hf_tokenizer_name"):
+        return weights
+    files = [file for file in _small_files(folder) if file.name != CONFIG_FILE]
+    return replace(weights, tokenizer=digest(list(map(file_digest, files))))
 
 
+_AS_FOLDER = f"Put {WEIGHTS_FILE} and its {CONFIG_FILE} in a folder, and name it as {FOLDER_PREFIX}FOLDER."
 _CONVERT = (
     "Pickles are never loaded. If you trust it, load it with open_clip, save it with "
     "safetensors.torch.save_model(model, 'weights.safetensors'), and name that file."
@@ -159,6 +181,15 @@ def _describe(architecture: str, config: dict[str, Any], preprocess: dict[str, A
         raise ModelError(f"{path}: no such weights file. Paths are relative to the spec.")
     if path.suffix != ".safetensors":
         raise ModelError(f"{path}: not a .safetensors file. {_CONVERT}")
+    vision = config.get("vision_cfg")
+    if (
+        not vision
+        or "text_cfg" not in config
+        or (vision.get("timm_model_name") and vision.get("output_tokens"))
+    ):
+        raise ModelError(
+            f"{architecture}: needs a text tower, and an image tower that gives one feature. Choose another."
+        )
     named_gelu = "quick_gelu" not in config and f"{architecture}-quickgelu" in builtin_configs()
     config = config | {"quick_gelu": _is_openai(path, named_gelu) or bool(config.get("quick_gelu"))}
     settings = asdict(PreprocessCfg()) | {
@@ -197,8 +228,7 @@ def _download(repository: str, patterns: list[str]) -> Path:
         reason = str(cause).strip().partition("\n")[0]
         raise ModelError(
             f"Cannot download weights from huggingface.co/{repository} ({reason}). "
-            f"Check the network, or fetch {WEIGHTS_FILE} yourself and name it as model/path "
-            "(model-quickgelu/path for OpenAI's)."
+            f"Check the network, or fetch them yourself. {_AS_FOLDER}"
         ) from None
     if not (folder / WEIGHTS_FILE).is_file():
         raise ModelError(f"huggingface.co/{repository} has no {WEIGHTS_FILE}. {_CONVERT}")

@@ -2,11 +2,12 @@
 
 import json
 import shutil
+import tempfile
 import uuid
 from pathlib import Path
 
 import awe_spec
-from awe_spec.core.errors import ModelError
+from awe_spec.core.errors import ModelError, first_few
 from awe_spec.core.files import PARTIAL_SUFFIX, read_versioned, write_json, write_text
 from awe_spec.core.tensor_files import DamagedFileError, checksum, load_tensors, save_tensors
 from awe_spec.methods.registry import available, name_of
@@ -17,6 +18,7 @@ from awe_spec.serving.classifier import Classifier
 
 MODEL_VERSION = 1
 _CARD, _CHECKPOINT, _BACKBONE = "model.json", "checkpoint.safetensors", "backbone"
+_DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 _FOR_MLFLOW = {
     "MLmodel": json.dumps(
         {"flavors": {"python_function": {"loader_module": "awe_spec.serving.mlflow_model", "data": _CARD}}}
@@ -27,10 +29,30 @@ _FOR_MLFLOW = {
 
 def check_destination(folder: Path) -> None:
     """An earlier model may be replaced. Nothing else is ever overwritten."""
-    ours = {_CARD, _CHECKPOINT, _BACKBONE, *_FOR_MLFLOW}
-    present = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.is_dir() else set()
+    ours = {
+        _CARD,
+        _CHECKPOINT,
+        _BACKBONE,
+        f"{_BACKBONE}/{CONFIG_FILE}",
+        f"{_BACKBONE}/{WEIGHTS_FILE}",
+        *_FOR_MLFLOW,
+    }
+    present = {
+        path.relative_to(folder).as_posix()
+        for path in (*folder.glob("*"), *folder.glob(f"{_BACKBONE}/*"))
+        if path.name not in _DESKTOP_FILES and not path.name.startswith("._")
+    }
     if folder.is_file() or (present and present != ours):
-        raise ModelError(f"{folder}: holds something other than a model. Name a new or empty folder.")
+        found = first_few(sorted(present - ours or present)) or "a file"
+        raise ModelError(
+            f"{folder}: holds something other than a model ({found}). Name a new or empty folder."
+        )
+    if Path.cwd().is_relative_to(folder := folder.resolve()):
+        raise ModelError(f"{folder}: is the current folder, which a model would replace. Name a new one.")
+    try:  # the model is built beside its place, and then renamed
+        tempfile.TemporaryDirectory(dir=next(each for each in folder.parents if each.exists())).cleanup()
+    except OSError as cause:
+        raise ModelError(f"{folder}: cannot be written ({cause.strerror}). Name another folder.") from None
 
 
 def save_model(classifier: Classifier, folder: Path) -> None:
@@ -93,7 +115,7 @@ def load_model(folder: str | Path, device: str = "auto") -> Classifier:
         )
         method = available()[card["method"]][0].model_validate(card["settings"])
         return Classifier(
-            Backbone(weights, chosen, precision),
+            Backbone(weights, chosen, precision, predicts_only=True),
             method,
             state,
             card["alpha"],

@@ -1,6 +1,7 @@
 """The fields of a spec."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,6 +19,7 @@ from pydantic import (
 from awe_spec.core.errors import DataError, ModelError
 from awe_spec.core.settings import AnyCase, Count, OneOrMore, Seeds, Settings, Shots, as_list
 from awe_spec.data.catalogue.entries import catalogue, find_entry
+from awe_spec.data.dataset import composed
 from awe_spec.models.weights import check_name
 from awe_spec.spec.method_entry import MethodEntry, Prompts, parse_method
 
@@ -25,6 +27,7 @@ MAX_CELLS = 200_000
 
 
 def _file_name(name: str) -> str:
+    name = composed(name)
     if not re.fullmatch(r"\w([\w .+-]{0,98}\w)?", name):
         raise ValueError(
             f"'{name}' also names files, so use up to 100 letters, digits, spaces and . "
@@ -34,6 +37,8 @@ def _file_name(name: str) -> str:
 
 
 def _forward_slashes(path: Any) -> Any:
+    if isinstance(path, str) and re.search(r"[\x00-\x1f]", path):
+        raise ValueError("in double quotes, a backslash makes a tab or a new line. Use single quotes")
     return str(path).replace("\\", "/") if isinstance(path, str | Path) else path
 
 
@@ -159,7 +164,7 @@ class Spec(Settings):
         return self.model_copy(update={"protocol": self.protocol.model_copy(update=changes)})
 
     def locate(self, path: str) -> Path:
-        return (self.base / Path(path).expanduser()).resolve()
+        return (self.base / os.path.expanduser(path)).resolve()
 
     @property
     def all_sets(self) -> list[EvalSet]:

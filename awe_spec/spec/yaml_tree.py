@@ -29,6 +29,8 @@ class YamlTree:
             root = parser.compose(content)
         except MarkedYAMLError as cause:
             raise SpecError(self._syntax_message(cause)) from None
+        except AssertionError:  # how the parser refuses a version
+            raise SpecError(f"{origin}:1: not a known version of YAML. Remove the %YAML line.") from None
         except YAMLError:
             raise SpecError(f"{origin}: not UTF-8 text. Save it as UTF-8.") from None
         self.value = None if root is None else self._plain(root, ())
@@ -59,7 +61,8 @@ class YamlTree:
         self.lines.setdefault(place, node.start_mark.line + 1)
         if self._count > MAX_VALUES or len(place) > MAX_DEPTH:
             raise self._error(
-                node, f"aliases expand past {MAX_VALUES:,} values or {MAX_DEPTH} levels. Write them out."
+                node,
+                f"over {MAX_VALUES:,} values or {MAX_DEPTH} levels, once any aliases expand. Split the spec.",
             )
         if isinstance(node, ScalarNode):
             return None if str(node.tag).endswith(":null") else node.value

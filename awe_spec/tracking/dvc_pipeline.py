@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
     except YAMLError:
         raise AweSpecError(f"{file}: not valid YAML. Fix or remove it.") from None
     present = document["stages"] = document.get("stages") or {}
+    _drop_old_splits(present, {_relative(spec.file, workspace) for spec in specs}, keep=set(stages))
     for name, stage in stages.items():
         earlier = present.get(name, stage)
         if not str(as_list(earlier.get("cmd"))[0]).startswith("awe-spec "):
@@ -57,11 +59,25 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
     return list(stages)
 
 
-def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, Any]]:
-    def relative(path: Path | None) -> str:
-        assert path is not None
-        return _literal(Path(os.path.relpath(path, workspace.root)).as_posix())
+def _drop_old_splits(present: dict[str, Any], files: set[str], keep: set[str]) -> None:
+    """These spec files may no longer have a dataset that they had."""
+    ours = tuple(shlex.join(["awe-spec", "splits", file, "--dataset"]) for file in files)
+    for name, stage in [each for each in present.items() if each[0] not in keep]:
+        commands = as_list(stage.get("cmd"))
+        if (others := [each for each in commands if not str(each).startswith(ours)]) == commands:
+            continue
+        stage.update(cmd=others, deps=[each for each in stage["deps"] if each not in files])
+        if not others:
+            del present[name]
 
+
+def _relative(path: Path | None, workspace: Workspace) -> str:
+    assert path is not None
+    return _literal(Path(os.path.relpath(path, workspace.root)).as_posix())
+
+
+def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, Any]]:
+    relative = partial(_relative, workspace=workspace)
     splitting: dict[str, dict[str, Any]] = {}
     running: dict[str, dict[str, Any]] = {}
     for spec in specs:
@@ -76,6 +92,11 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
         extras = (path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support))
         own_files = filter(None, [*map(local_path, spec.backbones), *extras])
         results = [f"registry/results/{spec.name}{suffix}" for suffix in (".csv", ".lock.json")]
+        for name in map(_stage_name, (f"run-{spec.name}", spec.name)):
+            if name in running or name in splitting:
+                raise AweSpecError(
+                    f"{file}: its DVC stage '{name}' is another's too. Give the spec another `name`."
+                )
         running[_stage_name(f"run-{spec.name}")] = {
             # The bundle is added, not declared: `dvc pull` fails on a declared output of any stage
             # that has not run yet.

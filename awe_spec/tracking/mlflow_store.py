@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from awe_spec.core.errors import AweSpecError
+from awe_spec.core.errors import AweSpecError, root_cause
 from awe_spec.core.files import replacing
 from awe_spec.core.workspace import Workspace
 
@@ -34,13 +34,12 @@ def writing(workspace: Workspace) -> Iterator[None]:
     except (MlflowException, SQLAlchemyError) as cause:
         uri = external_uri()
         remedy = (
-            "Check the server, or unset MLFLOW_TRACKING_URI."
+            "Check the server, unset MLFLOW_TRACKING_URI, or add --no-mlflow."
             if uri
             else "Check the disk, then run `awe-spec rebuild-mlflow`."
         )
         message = (
-            f"Cannot log to MLflow at {uri or workspace.mlflow_database} "
-            f"({' '.join(str(cause).split())[:200]}). {remedy}"
+            f"Cannot log to MLflow at {uri or workspace.mlflow_database} ({root_cause(cause)}). {remedy}"
         )
         raise AweSpecError(re.sub(r"//[^/@\s]+@", "//", message)) from None  # no passwords
 
@@ -57,6 +56,10 @@ def open_client(workspace: Workspace) -> "MlflowClient":
         return MlflowClient(uri)
     if not workspace.mlflow_database.is_file():
         _create_database(workspace)
+    elif not os.access(workspace.mlflow_database, os.W_OK):
+        raise AweSpecError(
+            f"{workspace.mlflow_database}: is read-only. Make it writable, or add --no-mlflow."
+        )
     return MlflowClient(f"sqlite:///{workspace.mlflow_database}")
 
 

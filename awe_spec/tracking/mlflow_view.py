@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from awe_spec.core.errors import AweSpecError, root_cause
 from awe_spec.core.files import link
 from awe_spec.core.hashing import digest, file_stamp
 from awe_spec.core.notes import read_note, write_note
@@ -163,6 +164,13 @@ class MlflowView:
             if each.data.tags.get("checkpoint") == result.checkpoint
         )
         if not (uri := next(filter(None, (tags.get("checkpoint_uri") for tags in twins)), None)):
-            self._experiment.client.log_artifact(run.run_id, str(source))
+            try:
+                self._experiment.client.log_artifact(run.run_id, str(source))
+            except Exception as cause:  # each kind of artifact store raises its own library's errors
+                raise AweSpecError(
+                    f"Cannot store a checkpoint with MLflow ({root_cause(cause)}). Check the experiment's "
+                    "artifact location, "
+                    "or set protocol.keep_checkpoints to false."
+                ) from None
             uri = f"runs:/{run.run_id}/{source.name}"
         self._experiment.tag(result.run_id, "checkpoint_uri", uri)

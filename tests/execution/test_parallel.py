@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+import subprocess
 import sys
 import threading
 import time
@@ -160,3 +162,30 @@ def test_table4_divides_evenly(tmp_path):
 def test_bad_shards(lab, text):
     with pytest.raises(SpecError, match="with i from 1 to n"):
         lab.run(lab.spec(["lp"]), shard=text)
+
+
+def test_a_ray_address_that_does_not_answer_fails_at_once(lab):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with pytest.raises(AweSpecError, match=r"Cannot join a Ray cluster.*refused"):
+            lab.run(lab.spec(["lp"]), ray=f"127.0.0.1:{unheard.getsockname()[1]}")
+
+
+def test_workers_end_with_their_parent(lab, watched, tmp_path):
+    (tmp_path / "stall").touch()
+    command = [
+        sys.executable,
+        "-m",
+        "awe_spec",
+        "run",
+        lab.spec(**STUDY),
+        "--device",
+        "cpu,cpu",
+        "--no-mlflow",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as parent:
+        while not list(tmp_path.glob("stalled-*")):
+            assert parent.poll() is None
+            time.sleep(0.05)
+        parent.kill()
+        parent.communicate(timeout=120)  # its output stays open for as long as any worker lives

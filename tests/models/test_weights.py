@@ -1,11 +1,13 @@
 """Wrong or random weights never load silently."""
 
+import json
 import shutil
 
 import pytest
 import torch
 from safetensors.torch import save_file
 
+import awe_spec
 from awe_spec.core.errors import ModelError
 from awe_spec.models import device, weights
 from awe_spec.models.backbone import Backbone
@@ -94,5 +96,40 @@ def test_an_unknown_file_that_looks_like_openais_must_name_its_activation(lab):
         lab.root / "w.safetensors",
     )
     with pytest.raises(ModelError, match="Add -quickgelu"):
-        find("RN101/w.safetensors", lab)
-    assert find("RN101-quickgelu/w.safetensors", lab).config["quick_gelu"]
+        find("ViT-B-16/w.safetensors", lab)
+    assert find("ViT-B-16-quickgelu/w.safetensors", lab).config["quick_gelu"]
+
+
+@pytest.mark.parametrize(("model", "doubt"), [("ViT-L-14", "prepare images"), ("ViT-H-14-378", "QuickGELU")])
+def test_a_bare_file_is_refused_where_its_recipe_is_in_doubt(lab, model, doubt):
+    with pytest.raises(ModelError, match=f"{doubt}.*local-dir:FOLDER"):
+        find(f"{model}/vit/{weights.WEIGHTS_FILE}", lab)
+
+
+def edit_config(folder, tower, **changes):
+    document = json.loads((folder / weights.CONFIG_FILE).read_text())
+    document["model_cfg"][tower] |= changes
+    (folder / weights.CONFIG_FILE).write_text(json.dumps(document))
+
+
+def test_a_folders_own_tokenizer_is_part_of_its_key(lab):
+    edit_config(lab.root / "vit", "text_cfg", hf_tokenizer_name="some/tokenizer")
+    keys = set()
+    for content in ("{}", '{"other": 1}'):
+        (lab.root / "vit/tokenizer.json").write_text(content)
+        keys.add(find("local-dir:vit", lab).key)
+    assert len(keys) == 2
+
+
+def test_predicting_builds_no_hugging_face_text_tower(lab):
+    (result,) = lab.results(["zero-shot"]).values()
+    model, paths = awe_spec.export(result.run_id, lab.root / "model"), lab.test_images()[0]
+    before = awe_spec.load_model(model).probabilities(paths)
+    edit_config(model / "backbone", "text_cfg", hf_model_name=str(lab.root / "absent"))
+    assert torch.equal(awe_spec.load_model(model).probabilities(paths), before)
+
+
+def test_a_tower_that_gives_tokens_is_refused(lab):
+    edit_config(lab.root / "vit", "vision_cfg", timm_model_name="vit_tiny_patch16_224", output_tokens=True)
+    with pytest.raises(ModelError, match="gives one feature"):
+        find("local-dir:vit", lab)

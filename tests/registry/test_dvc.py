@@ -102,3 +102,14 @@ def test_the_committed_pipelines_match_the_shipped_specs(tmp_path):
             [spec for spec in specs if (spec.name == "quickstart") == default], workspace, tmp_path / pipeline
         )
         assert (tmp_path / pipeline).read_text() == (repository / pipeline).read_text()
+
+
+def test_stages_follow_a_changed_spec_and_never_collide(lab):
+    def write(*specs):
+        write_pipeline([awe_spec.load_spec(each) for each in specs], lab.workspace, lab.root / "dvc.yaml")
+        return (lab.root / "dvc.yaml").read_text()
+
+    assert "splits-birds" in write(lab.spec(["lp"]))
+    assert "splits-birds" not in write(lab.spec(["lp"], datasets=[BIRDS | {"name": "others"}]))
+    with pytest.raises(awe_spec.AweSpecError, match="another `name`"):
+        write(lab.spec(["lp"], name="lr0.1"), lab.spec(["lp"], name="lr0_1"))

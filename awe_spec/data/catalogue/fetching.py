@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from awe_spec.core.errors import DataError
+from awe_spec.core.errors import DataError, root_cause
 from awe_spec.core.hashing import digest, matches_checksum
 from awe_spec.core.units import size_text
 from awe_spec.data.catalogue.archives import unpack
@@ -113,7 +113,7 @@ def download_file(url: str, file: Path) -> None:
             retries=_RETRIES,
         )
     except (gdown.exceptions.DownloadError, RequestException) as cause:
-        raise DataError(" ".join(str(cause).split())[:160]) from None
+        raise DataError(root_cause(cause)) from None
 
 
 def _download_and_check(url: str, file: Path, download: Download) -> None:

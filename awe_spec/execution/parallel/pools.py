@@ -2,9 +2,13 @@
 
 import logging
 import os
+import socket
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -16,7 +20,7 @@ from awe_spec.execution.parallel.worker import guarded
 Submit = Callable[..., Future[Any]]
 """Takes a job and its arguments. The job is called with a device's name before them."""
 
-_IDLE_SECONDS = 300  # so that workers do not outlive a parent that was killed
+_CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -24,10 +28,12 @@ def local_pool(devices: Sequence[str]) -> Iterator[Submit]:
     # Unlike multiprocessing, loky does not import the caller's script again in each worker.
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
+    verbose = logging.getLogger("awe_spec").isEnabledFor(logging.DEBUG)
+    new_process = partial(ProcessPoolExecutor, 1, initializer=_start_worker, initargs=(os.getpid(), verbose))
     processes: dict[int, Any] = {}
     idle: SimpleQueue[int] = SimpleQueue()
     for slot in range(len(devices)):
-        processes[slot] = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+        processes[slot] = new_process()
         idle.put(slot)
     threads, feeders = torch.get_num_threads(), ThreadPoolExecutor(len(devices))
 
@@ -36,7 +42,7 @@ def local_pool(devices: Sequence[str]) -> Iterator[Submit]:
         try:
             return processes[slot].submit(guarded, threads, job, devices[slot], *arguments).result()
         except BrokenProcessPool:
-            processes[slot] = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+            processes[slot] = new_process()
             raise
         finally:
             idle.put(slot)
@@ -49,6 +55,18 @@ def local_pool(devices: Sequence[str]) -> Iterator[Submit]:
             process.shutdown(kill_workers=True)
 
 
+def _start_worker(parent: int, verbose: bool) -> None:
+    def end_with_parent() -> None:  # or it would hold the device and its tasks' locks
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    if verbose:
+        logging.basicConfig()
+        logging.getLogger("awe_spec").setLevel(logging.DEBUG)
+
+
 @contextmanager
 def ray_pool(address: str, device: str) -> Iterator[Submit]:
     """Ray places the jobs, and runs one again if its worker dies. A GPU takes one job at a time."""
@@ -58,6 +76,8 @@ def ray_pool(address: str, device: str) -> Iterator[Submit]:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         cores_a_gpu = [int(node["CPU"] // node["GPU"]) for node in nodes if node.get("GPU")]
         gpus = int(device == "cuda" or (device == "auto" and bool(cores_a_gpu)))
+        if gpus and not cores_a_gpu:
+            raise ModelError("The Ray cluster has no GPU. Start a node with one, or use --device cpu.")
         # On a CPU the number of threads changes rounding, so a job gets as many as this process has.
         cores = cores_a_gpu if gpus else [torch.get_num_threads(), *(int(node["CPU"]) for node in nodes)]
         threads = max(1, min(cores, default=1))
@@ -86,14 +106,16 @@ def _connected(address: str) -> Iterator[Any]:
         yield ray
         return
     try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if port.isdigit():  # Ray itself would try for many minutes, deaf to Ctrl-C
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(
             address, logging_level=logging.ERROR, include_dashboard=False if address == "local" else None
         )
-    except (ConnectionError, ValueError, RuntimeError) as cause:
+    except (OSError, OverflowError, ValueError, RuntimeError) as cause:
         raise AweSpecError(
-            f"No Ray cluster answers at '{address}' ({str(cause)[:120]}). "
-            "Start one with `ray start --head`, or "
-            "use --ray local."
+            f"Cannot join a Ray cluster at '{address}' ({' '.join(str(cause).split())[:600]}). "
+            "Check the address, start one with `ray start --head`, or use --ray local."
         ) from None
     try:
         yield ray

@@ -87,7 +87,7 @@ class LinearProbe(AweRecipe, LinearEndpoint):
             gradient = _products(errors.mT, x.mT)  # the batch's sum, which clipping makes a mean
             norm = torch.linalg.vector_norm(gradient, dim=(1, 2), keepdim=True)
             gradient.div_(norm.add_(1e-6 * batch).div_(self.max_grad_norm).clamp_(min=batch))
-            tensors = [weights], [gradient], [mean], [square], [], [taken.add_(1)]
+            tensors: tuple[list[Tensor], ...] = [weights], [gradient], [mean], [square], [], [taken.add_(1)]
             torch._fused_adamw_(*tensors, lr=self.rate(step), weight_decay=self.weight_decay, **_ADAM)
         losses = -torch.stack(picked, 1)[..., 0].cpu().numpy().mean(-1, dtype=np.float64)
         return [

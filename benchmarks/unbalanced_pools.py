@@ -5,14 +5,14 @@ For each cell of the spec, prints its gain over zero-shot on random parts of the
 
 import sys
 from statistics import fmean
-from types import SimpleNamespace
 
 import torch
 
 import awe_spec
 from awe_spec.execution.fitting import labelled
 from awe_spec.execution.planner import Graph
-from awe_spec.methods import Given, Images
+from awe_spec.methods import Images
+from benchmarks.direct import given_to
 
 DRAWS = 10
 
@@ -42,21 +42,8 @@ def main(spec: str) -> None:
         for name, rows in (
             each for _ in range(DRAWS) for each in pools(labels, len(cell.dataset.classes)).items()
         ):
-            pool, monitor = (
-                Images([files[row] for row in rows], fit.source),
-                SimpleNamespace(progress=lambda _: None),
-            )
-            given = Given(
-                fit.source.backbone,
-                cell.dataset.classes,
-                [],
-                text.tensors["class_vectors"],
-                text.values["logit_scale"],
-                1,
-                monitor,
-                {},
-                pool,
-            )
+            pool = Images([files[row] for row in rows], fit.source)
+            given = given_to(fit.source.backbone, cell.dataset.classes, text.tensors["class_vectors"], pool)
             ours, zero_shot = (
                 fit.method.logits(fit.method.fit(given).state, pool),
                 pool.features() @ given.zero_shot_head.T,

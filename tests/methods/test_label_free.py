@@ -262,3 +262,10 @@ def test_frolic_plus_learns_from_clusters_and_otherwise_stays_at_zero_shot(predi
     assert (ours.argmax(1) != labels.numpy()).sum() < (clip.argmax(1) != labels.numpy()).sum() / 2
     for few in (torch.arange(400) < 4, labels == 0):
         same(predict("frolic-plus", features[few], labels[few], vectors), clip[few])
+
+
+@pytest.mark.parametrize(("count", "present"), [(50, 40), (400, 4)])
+def test_frolic_plus_leaves_small_and_narrow_pools_alone(predict, count, present):
+    features, labels, vectors = synthetic(count, classes=40, width=96, present=present)
+    vectors[present:] -= 0.1 * features.mean(0)  # zero-shot can tell that these are absent
+    same(predict("frolic-plus", features, labels, vectors), (100 * features @ vectors.T).numpy())

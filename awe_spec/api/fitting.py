@@ -105,6 +105,10 @@ def fit_photos(
             Assessment.of(logits, baseline, labels, classes),
             best_temperature(logits, labels),
         )
+    if final.metrics.get("trust") == 0:
+        log.warning(
+            "These images show too little to learn from, so the model is zero-shot. Add more of each class."
+        )
     task = final.cell.score.fit
     provenance = {
         "backbone": options.backbone,
@@ -112,6 +116,7 @@ def fit_photos(
         "prompts": task.text.sentences[0],
         "photos": dict(zip(classes, whole.class_sizes, strict=True)) if whole.depth else len(test),
         "training": task.key,
+        "metrics": final.metrics,
         "assessment": assessment and asdict(assessment),
         "environment": environment(device),
     }
@@ -162,7 +167,7 @@ def _choose(
 
 def _log(experiment: Experiment, outcome: FitOutcome, final: Trained, name: str) -> None:
     classifier, found = outcome.classifier, outcome.assessment
-    scalars = {"alpha": classifier.alpha, "temperature": classifier.temperature}
+    scalars = final.metrics | {"alpha": classifier.alpha, "temperature": classifier.temperature}
     if found:
         scalars |= {
             "accuracy": found.accuracy,

@@ -12,6 +12,7 @@ from awe_spec.api.recorder import Recorder
 from awe_spec.core.errors import SpecError
 from awe_spec.core.units import duration_text
 from awe_spec.core.workspace import Workspace
+from awe_spec.execution.backbones import note_in_bundle
 from awe_spec.execution.backlog import Backlog
 from awe_spec.execution.cell import Cell
 from awe_spec.execution.claims import record_claim
@@ -109,6 +110,8 @@ def run(
             store.bundle(
                 [task.key for task in graph.tasks], workspace.bundles / spec.name, keep, prune=not only
             )
+            for name, source in graph.sources.items():
+                note_in_bundle(name, source.backbone.weights, workspace.bundles / spec.name)
     return Outcome(sorted(recorder.lock.results, key=lambda result: result.label), failures, path, trainings)
 
 

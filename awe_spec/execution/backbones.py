@@ -1,8 +1,13 @@
 """Opening the backbones that a spec names."""
 
+from dataclasses import asdict, replace
+from pathlib import Path
+
 import torch
 
 from awe_spec.core.files import read_json
+from awe_spec.core.hashing import digest
+from awe_spec.core.notes import read_note, write_note
 from awe_spec.core.workspace import Workspace
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import Precision, choose_precision
@@ -22,8 +27,22 @@ def open_backbone(
 ) -> FeatureSource:
     """No model is loaded yet. Without `fetch`, weights not seen before get a stand-in with no path."""
     weights = find_weights(name, spec.base, workspace.cache / "backbones", download=fetch)
-    if weights is None:
+    if weights is None and (weights := _from_bundles(name, workspace)) is None:
         config = builtin_configs().get(split_name(name)[0])
         weights = Weights(name, read_json(config) if config else {}, {}, path="", sha256=name)
     precision = precision or choose_precision(spec.protocol.precision, weights.config, device)
     return FeatureSource(Backbone(weights, device, precision), workspace.cache / "features")
+
+
+def note_in_bundle(name: str, weights: Weights, bundle: Path) -> None:
+    """So that `plan` in another clone knows the tasks' keys before it has the weights."""
+    write_note(bundle / _note_name(name), asdict(replace(weights, architecture=name, path="")))
+
+
+def _from_bundles(name: str, workspace: Workspace) -> Weights | None:
+    notes = map(read_note, sorted(workspace.bundles.glob(f"*/{_note_name(name)}")))
+    return next((Weights(**note) for note in notes if note), None)
+
+
+def _note_name(name: str) -> str:
+    return f"weights-{digest(name)[:16]}.json"

@@ -31,6 +31,7 @@ class Trained:
     state: State
     alpha: float
     losses: list[list[float]]
+    metrics: dict[str, float]
 
     def held_out_logits(self) -> Tensor:
         fit = self.cell.score.fit
@@ -82,6 +83,6 @@ class PhotoTraining:
             fit, alpha = cell.score.fit, cell.score.alpha
             chosen = executor.values(alpha)["alpha"] if isinstance(alpha, ChooseAlpha) else alpha
             trained[cell.entry is self.entry].append(
-                Trained(cell, executor.tensors(fit), chosen, executor.values(fit)["losses"])
+                Trained(cell, executor.tensors(fit), chosen, **executor.values(fit))
             )
         return trained[True], trained[False]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas
 
+from awe_spec.core.errors import DataError
 from awe_spec.serving.classifier import Classifier
 from awe_spec.serving.model_folder import load_model
 
@@ -23,7 +24,7 @@ class _Model:
             paths: list[Path] = []
             for image in np.asarray(images, dtype=object).ravel():
                 paths.append(Path(folder, f"image {len(paths) + 1}"))
-                paths[-1].write_bytes(image if isinstance(image, bytes) else base64.b64decode(image))
+                paths[-1].write_bytes(_content(image))
             best = self._classifier.probabilities(paths).max(-1)
         return pandas.DataFrame(
             {
@@ -31,6 +32,13 @@ class _Model:
                 "confidence": best.values.tolist(),
             }
         )
+
+
+def _content(image: bytes | str) -> bytes:
+    try:
+        return image if isinstance(image, bytes) else base64.b64decode(image)
+    except ValueError:
+        raise DataError("Send each image as bytes or base64. Paths are not read.") from None
 
 
 def _load_pyfunc(card: str) -> _Model:

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from awe_spec.core.errors import SpecError, suggest
 from awe_spec.core.files import read_limited
 from awe_spec.core.settings import as_list
+from awe_spec.core.shipped import shipped
 from awe_spec.spec.fields import DatasetEntry, MisfitError, Protocol, Spec
 from awe_spec.spec.method_entry import setting_names
 from awe_spec.spec.overrides import apply_override
@@ -22,6 +23,8 @@ _MISTAKES_SHOWN = 10
 def load_spec(path: str | Path, overrides: Sequence[str] = ()) -> Spec:
     """Read and check a spec. Each override is `key=value`, as `--set` takes it."""
     path = Path(path)
+    if not path.exists() and (shipped("specs") / path.name).is_file():
+        raise SpecError(f"{path}: no such file. To get the shipped spec, run `awe-spec init {path.stem}`.")
     tree = YamlTree(read_limited(path, MAX_BYTES, SpecError), str(path))
     if not isinstance(tree.value, dict):
         raise SpecError(f"{path}:1: expected the keys backbones, datasets, protocol and methods.")

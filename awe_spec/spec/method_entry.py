@@ -71,7 +71,10 @@ def parse_method(value: Any) -> MethodEntry:
         raise ValueError("expected a method's name, or a mapping such as {method: lp, steps: 100}")
     name = lower_case(fields["method"])
     if name not in available():
-        raise ValueError(f"there is no method '{fields['method']}'. {suggest(name, available())}")
+        raise ValueError(
+            f"there is no method '{fields['method']}'. {suggest(name, available())} "
+            "If it is a plug-in's, install that"
+        )
     method, rule = available()[name]
     # Checked as one, so that a mistake is reported against the flat mapping that the user wrote.
     flat = flat_model(method, rule).model_validate(fields | {"method": name})

@@ -32,7 +32,8 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
     except YAMLError:
         raise AweSpecError(f"{file}: not valid YAML. Fix or remove it.") from None
     present = document["stages"] = document.get("stages") or {}
-    _drop_old_splits(present, {_relative(spec.file, workspace) for spec in specs}, keep=set(stages))
+    gone = _drop_deleted_specs(present, workspace)
+    _drop_old_splits(present, gone | {_relative(spec.file, workspace) for spec in specs}, keep=set(stages))
     for name, stage in stages.items():
         earlier = present.get(name, stage)
         if not str(as_list(earlier.get("cmd"))[0]).startswith("awe-spec "):
@@ -57,6 +58,21 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
     with replacing(file) as scratch:
         yaml.dump(document, scratch)
     return list(stages)
+
+
+def _drop_deleted_specs(present: dict[str, Any], workspace: Workspace) -> set[str]:
+    """Remove the stages that run and report them, and return their files."""
+    gone = set()
+    for name, stage in list(present.items()):
+        command = str(as_list(stage.get("cmd"))[0])
+        if name.startswith("run-") and command.startswith("awe-spec run ") and command.endswith(" --bundle"):
+            file, report = shlex.split(command)[2], name.removeprefix("run-")
+            if not (workspace.root / file).is_file():
+                gone.add(file)
+                del present[name]
+                if str(present.get(report, {}).get("cmd")).startswith("awe-spec report "):
+                    del present[report]
+    return gone
 
 
 def _drop_old_splits(present: dict[str, Any], files: set[str], keep: set[str]) -> None:

@@ -161,3 +161,12 @@ def test_checkpoints_can_be_turned_off(lab, new_lab):
     assert results == list(new_lab("kept").results(METHODS, **GRID).values())
     with pytest.raises(awe_spec.AweSpecError, match="keep_checkpoints"):
         lab.checkpoint(results[0])
+
+
+def test_plan_counts_a_pulled_bundle_before_it_has_the_weights(lab, monkeypatch):
+    monkeypatch.setattr("awe_spec.models.weights._download", lambda *_: lab.root / "vit")
+    lab.run(spec := lab.spec([{"method": "lp", **LP}], backbone="hf-hub:some/model"), bundle=True)
+    shutil.rmtree(lab.workspace.cache)
+    planned = awe_spec.plan(spec, lab.workspace, device="cpu")
+    assert (planned.to_run, planned.missing_weights) == ({}, ["hf-hub:some/model"])
+    assert all(str(lab.root) not in path.read_text() for path in lab.workspace.bundles.glob("*/*.json"))

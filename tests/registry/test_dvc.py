@@ -111,5 +111,7 @@ def test_stages_follow_a_changed_spec_and_never_collide(lab):
 
     assert "splits-birds" in write(lab.spec(["lp"]))
     assert "splits-birds" not in write(lab.spec(["lp"], datasets=[BIRDS | {"name": "others"}]))
+    (lab.root / "study.yaml").unlink()
+    assert "study" not in write(lab.spec(["lp"], name="next"))
     with pytest.raises(awe_spec.AweSpecError, match="another `name`"):
         write(lab.spec(["lp"], name="lr0.1"), lab.spec(["lp"], name="lr0_1"))

@@ -92,7 +92,7 @@ def list_class_folders(folder: Path) -> Listing:
     if len(classes) < 2:
         raise DataError(
             f"{folder / prefixes['train']}: found {len(classes)} class folders. "
-            "Put each of at least two classes in its own folder, or for unlabelled images use `fit --classes`."
+            "Give each of at least two classes a folder, or for unlabelled images use `fit --classes`."
         )
     labels = {composed(name): label for label, name in enumerate(classes)}
     parts: dict[str, list[Entry]] = {part: [] for part in PARTS}

@@ -23,7 +23,7 @@ _FOR_MLFLOW = {
     "MLmodel": json.dumps(
         {"flavors": {"python_function": {"loader_module": "awe_spec.serving.mlflow_model", "data": _CARD}}}
     ),
-    "requirements.txt": "# Install awe-spec, and any plug-in method, by hand. Serve with --env-manager local.\n",
+    "requirements.txt": "# Install awe-spec and any plug-in yourself. Serve with --env-manager local.\n",
 }
 
 

@@ -3,10 +3,13 @@
 Frozen features cost every method the same, and `python -m benchmarks embed` times them.
 """
 
+import multiprocessing
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,18 +29,30 @@ from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import choose_device, choose_precision
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.image_tower import last_projection
-from awe_spec.models.weights import find_weights
+from awe_spec.models.weights import Weights, find_weights
 from benchmarks.direct import given_to
 from benchmarks.study import class_names
 
-# Those that run a tower take two steps or classify two images. The others keep their recipes.
-_SHORT = {
-    "ft": {"steps": 2, "batch_size": 32},
-    "clip-lora": {"steps": 2},
-    "coop": {"epochs": 1, "batch_size": 4096},
-    "prograd": {"epochs": 1, "batch_size": 4096},
-}
-_BRIEF = {"steps": 10, "epochs": 1}
+_STEPS = 3
+_SHORT = {"ft": {"batch_size": 32}}
+
+
+class _Impatient:
+    """Stops a training after a few steps, which is enough to see their time and memory."""
+
+    def __init__(self) -> None:
+        self._left = _STEPS
+
+    def progress(self, fraction: float) -> None:
+        self._left -= 1
+        if not self._left:
+            raise TimeoutError
+
+    def snapshot_due(self) -> bool:
+        return False
+
+    def load_snapshot(self) -> None:
+        return None
 
 
 class _Blank(ImageFile):
@@ -73,12 +88,9 @@ class _Generated(FeatureSource):
         return rows if projected else rows @ last_projection(self.backbone.model.visual)[0].cpu()
 
 
-def measure(name: str, model: str, device: str, classes: int, shots: int, brief: bool) -> str:
-    with TemporaryDirectory() as cache:
-        weights, chosen = find_weights(model, Path(), Path(cache)), choose_device(device)
-    kind = available()[name][0]
-    settings = {key: value for key, value in _BRIEF.items() if brief and key in kind.model_fields}
-    method = kind(**settings | _SHORT.get(name, {}))
+def measure(name: str, weights: Weights, device: str, classes: int, shots: int) -> str:
+    kind, chosen = available()[name][0], choose_device(device)
+    method = kind(**({"steps": _STEPS} if "steps" in kind.model_fields else {}) | _SHORT.get(name, {}))
     if method.lacks(weights.config):
         return ""
     source = _Generated(Backbone(weights, chosen, choose_precision("auto", weights.config, chosen)), classes)
@@ -89,8 +101,9 @@ def measure(name: str, model: str, device: str, classes: int, shots: int, brief:
     ).images
     given = given_to(source.backbone, class_names(classes), source.class_vectors, test, **sets)
     start = time.perf_counter()
-    for logits in classify(method, method.fit(given).state, test):
-        assert logits.isfinite().all()
+    with suppress(TimeoutError):
+        state = method.fit(replace(given, monitor=_Impatient())).state
+        assert all(logits.isfinite().all() for logits in classify(method, state, test))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return f"{time.perf_counter() - start:.1f} s, {peak / 1e9:.1f} GB"
 
@@ -99,16 +112,18 @@ def main(
     methods: Annotated[list[str] | None, typer.Argument(help="By default all.")] = None,
     classes: Annotated[list[int] | None, typer.Option(help="Repeat it. By default 10, 100, 1000.")] = None,
     shots: int = 16,
-    brief: Annotated[bool, typer.Option(help="Ten steps or one epoch: enough to see the memory.")] = False,
     backbone: str = "ViT-B-32/openai",
     device: str = "auto",
 ) -> None:
-    """Fit each method and classify 50 images a class, in a process of its own."""
+    """Run each method in a process of its own: three training steps, or else all on 50 images a class."""
     names = methods or [name for name, (_, rule) in available().items() if rule is None]
     classes = classes or [10, 100, 1000]
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+    with TemporaryDirectory() as cache:
+        weights = find_weights(backbone, Path(), Path(cache))
+    multiprocessing.set_forkserver_preload(["open_clip"])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:
         rows = [
-            [name, *(pool.submit(measure, name, backbone, device, n, shots, brief).result() for n in classes)]
+            [name, *(pool.submit(measure, name, weights, device, n, shots).result() for n in classes)]
             for name in names
         ]
     print(tabulate(rows, ["Method", *(f"{count:,} classes" for count in classes)], "github"))

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import typer
@@ -15,11 +16,12 @@ from tabulate import tabulate
 import awe_spec
 from benchmarks.study import write_dataset
 
+_STOPWATCH = Path(__file__).with_name("stopwatch.py")
 _RULES = ("lp", "awe-lp", "calibrated-lp", "constant-lp", "wise-lp-oracle")
 
 
 def _write_inputs(folder: Path, backbone: str, classes: int) -> None:
-    for name, tests in (("few", 10), ("many", 100)):
+    for name, tests in (("few", 10), ("20", 20), ("200", 200)):
         dataset = write_dataset(folder / name, classes, {"train": 16, "val": 5, "test": tests})
         protocol = {"shots": [1, 2, 4, 8, 16], "seeds": list(range(1, 21))}
         methods = [{"method": rule, "steps": 200} for rule in _RULES] if name == "few" else ["zero-shot"]
@@ -30,7 +32,7 @@ def _write_inputs(folder: Path, backbone: str, classes: int) -> None:
 
 def _commands(inputs: Path, workspace: awe_spec.Workspace) -> Iterator[tuple[str, list, Callable]]:
     """A title, the CLI's arguments and the same call in Python."""
-    few, many, model = inputs / "few.yaml", inputs / "many.yaml", workspace.root / "model"
+    few, model = inputs / "few.yaml", workspace.root / "model"
     quiet, photos = {"progress": False}, inputs / "photos"
     yield "--help", ["--help"], lambda: None
     yield "splits", ["splits", few], lambda: awe_spec.splits(few, workspace)
@@ -47,7 +49,9 @@ def _commands(inputs: Path, workspace: awe_spec.Workspace) -> Iterator[tuple[str
     yield "lineage", ["lineage", run_id], lambda: awe_spec.lineage(run_id, workspace)
     yield "verify", ["verify", run_id], lambda: awe_spec.verify(run_id, workspace, **quiet)
     yield "export", ["export", run_id, "--out", model], lambda: awe_spec.export(run_id, model, workspace)
-    yield "run, zero-shot on 100 a class", ["run", many], lambda: awe_spec.run(many, workspace, **quiet)
+    for spec in (inputs / "20.yaml", inputs / "200.yaml"):
+        title = f"run, zero-shot on {spec.stem} a class"
+        yield title, ["run", spec], partial(awe_spec.run, spec, workspace, **quiet)
     yield "clean", ["clean"], lambda: awe_spec.clean(workspace)
     os.rename(workspace.cache, workspace.root / "earlier")  # so that nothing is cached
     options = awe_spec.FitOptions(**quiet)
@@ -59,17 +63,12 @@ def _commands(inputs: Path, workspace: awe_spec.Workspace) -> Iterator[tuple[str
     yield "predict, 16 a class", ["predict", model, photos], lambda: list(awe_spec.predict(model, [photos]))
 
 
-def _through_cli(arguments: list, folder: Path) -> tuple[float, float]:
-    start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output:
-        command = [sys.executable, "-m", "awe_spec", *map(str, arguments)]
-        _, status, usage = os.wait4(
-            subprocess.Popen(command, cwd=folder, stdout=output, stderr=output).pid, 0
-        )
-        if status:
-            output.seek(0)
-            sys.exit(output.read())
-    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+def _through_cli(arguments: list, folder: Path) -> list[float]:
+    command = [sys.executable, _STOPWATCH, sys.executable, "-m", "awe_spec", *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return [float(each) for each in done.stdout.split()]
 
 
 def main(backbone: str = "ViT-B-32/openai", classes: int = 10) -> None:

@@ -45,11 +45,13 @@ def text(bench: Bench, scale: int) -> Iterator[Timing]:
     names, templates = open_clip.IMAGENET_CLASSNAMES[: 5 * scale], prompt_ensemble()
     yield bench.race(
         f"Class vectors, {len(names)} classes by 80 prompts",
-        "open_clip, fp32",
-        lambda: (
-            open_clip.build_zero_shot_classifier(
-                bench.stock, bench.backbone.tokenizer, names, templates, device=bench.device
-            ).T
+        "open_clip",
+        bench.autocast()(
+            lambda: (
+                open_clip.build_zero_shot_classifier(
+                    bench.stock, bench.backbone.tokenizer, names, templates, device=bench.device
+                ).T
+            )
         ),
         lambda: class_vectors(bench.backbone, fill(templates, names)),
     )

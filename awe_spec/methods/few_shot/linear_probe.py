@@ -39,7 +39,8 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         by_size: dict[int, list[int]] = {}
         for index, given in enumerate(givens):
             by_size.setdefault(len(given.shots), []).append(index)
-        stacks = [same[i : i + height] for same in by_size.values() for i in range(0, len(same), height)]
+        longest_first = [by_size[size] for size in sorted(by_size, reverse=True)]  # so cores end together
+        stacks = [same[i : i + height] for same in longest_first for i in range(0, len(same), height)]
         stopped = threading.Event()
 
         def load(stack: list[int]) -> tuple[list[int], list[Given], Tensor]:

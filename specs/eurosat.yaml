@@ -1,8 +1,8 @@
 # awe-spec run specs/eurosat.yaml
 #
 # The linear-probe family on EuroSAT. Cost: 84 TFLOP, nearly all of it embedding 9,900 images once
-# (20 minutes on two slow cores), and a 94 MB download. Expect 45.25 for zero-shot, and for lp about
-# 57 at 1 shot and 86.5 at 16.
+# (4 minutes on two cores with bf16, 20 without), and a 94 MB download. Expect about 45.4 for
+# zero-shot, and for lp about 57 at 1 shot and 86.5 at 16.
 name: eurosat
 backbones: [ViT-B-32/openai]
 datasets: [eurosat]

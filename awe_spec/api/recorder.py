@@ -1,6 +1,7 @@
 """Passing a run's finished cells on to the results files and to MLflow."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,10 @@ _SECONDS_BETWEEN_SAVES = 300
 
 class Recorder:
     def __init__(self, graph: Graph, workspace: Workspace, store: Store, track: bool, is_slice: bool) -> None:
-        """Fails now, before any long work, if earlier results cannot be opened."""
+        """Fails now, before any long work, if earlier results cannot be opened or replaced."""
+        workspace.results.mkdir(parents=True, exist_ok=True)
+        if not os.access(workspace.results, os.W_OK):
+            raise AweSpecError(f"{workspace.results}: is read-only. Make it writable, or run elsewhere.")
         self.lock, self._workspace, self._store = start_lock(graph, workspace), workspace, store
         earlier = stored_lock(self.lock.name, workspace)
         if is_slice and earlier:

@@ -8,6 +8,7 @@ import typer
 
 import awe_spec
 from awe_spec.cli.options import Data, Device, Overrides, SpecFile
+from awe_spec.core.units import shots_text
 
 commands = typer.Typer()
 
@@ -50,7 +51,7 @@ def verify(
     )
     for verdict in verdicts:
         row = verdict.recorded
-        cell = f"{row.method} on {row.eval_set}, {row.shots} shots, seed {row.seed}"
+        cell = f"{row.method} on {row.eval_set}, {shots_text(row.shots)}, seed {row.seed}"
         print(f"{'match   ' if verdict.matches else 'MISMATCH'} {row.run_id}  {cell}: {row.accuracy:.2f}")
         for difference in verdict.differences:
             print(f"  - {difference}")

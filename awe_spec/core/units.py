@@ -1,4 +1,4 @@
-"""Sizes and durations for people to read."""
+"""Sizes, durations and counts for people to read."""
 
 from humanize import naturaldelta, naturalsize
 
@@ -9,3 +9,7 @@ def size_text(size: float) -> str:
 
 def duration_text(seconds: float) -> str:
     return naturaldelta(seconds) if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
+
+
+def shots_text(shots: int) -> str:
+    return "1 shot" if shots == 1 else f"{shots} shots"

@@ -16,7 +16,7 @@ _RECORD_BYTES = 8192
 
 class Backlog:
     def __init__(self, graph: Graph, store: Store) -> None:
-        self._graph = graph
+        self._graph, self.spec = graph, graph.spec
         self.tasks = _missing_tasks(graph, store)
         self.new_images: list[ImageFile] = []
         """Images that the frozen tower has not yet seen."""
@@ -57,7 +57,7 @@ class Backlog:
 
     def disk_bytes(self) -> int:
         sizes = sorted(task.output_bytes() for task in self.tasks)
-        kept = sum(sizes) if self._graph.spec.protocol.keep_checkpoints else self._peak_bytes()
+        kept = sum(sizes) if self.spec.protocol.keep_checkpoints else self._peak_bytes()
         features = sum(
             count * (4 * _cost(source).feature_width + 32) for source, count in self.embeddings.items()
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from awe_spec.core.hashing import digest
+from awe_spec.core.units import shots_text
 from awe_spec.data.splits import Splits
 from awe_spec.execution.scoring import Evaluate, Sweep
 from awe_spec.execution.task import Task, in_order
@@ -39,6 +40,6 @@ class Cell:
         return in_order([self.score, *self.curves.values()])
 
     def __str__(self) -> str:
-        shots = f", {self.shots} shots" if self.shots else ""
+        shots = f", {shots_text(self.shots)}" if self.shots else ""
         seed = f", seed {self.seed}" if self.shots or self.seed else ""
         return f"{self.entry.name} on {self.eval_set.name} ({self.backbone}{shots}{seed})"

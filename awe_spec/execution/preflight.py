@@ -26,7 +26,8 @@ def preflight(backlog: Backlog, workspace: Workspace, then: str = "") -> None:
         )
     texts = [task for task in backlog.tasks if isinstance(task, EmbedText)]
     for text in texts:
-        refuse_long_prompts(text.source.backbone, text.prompts)
+        place = f"{backlog.spec.file}, {text.title}" if backlog.spec.file else text.title
+        refuse_long_prompts(text.source.backbone, text.prompts, place)
     for source in list(dict.fromkeys(text.source for text in texts))[1:]:  # the first loads at once anyway
         source.backbone.model  # noqa: B018
         source.backbone.release()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from awe_spec.core.errors import DataError, SpecError
+from awe_spec.core.units import shots_text
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.splits import Splits
 from awe_spec.execution.cell import Cell
@@ -137,7 +138,7 @@ class Wiring:
                 else {"shots": shots, "support": dataset.support, "unlabelled": dataset.test}[use]
                 for use in sorted(method.declared())
             }
-            title = f"{name_of(method)} on {dataset.name}" + (f", {k} shots, seed {seed}" if k else "")
+            title = f"{name_of(method)} on {dataset.name}" + (f", {shots_text(k)}, seed {seed}" if k else "")
             self._fits[place] = Fit(
                 title, self._source, method.for_dataset(dataset.name), self._text_of(dataset), data, seed
             )

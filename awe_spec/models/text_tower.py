@@ -85,13 +85,13 @@ def token_sequences(backbone: Backbone, sentences: Sequence[str]) -> list[list[i
     return [row[: end + 1] for row, end in zip(tokens.tolist(), tokens.argmax(-1).tolist(), strict=True)]
 
 
-def refuse_long_prompts(backbone: Backbone, prompts: Sequence[str]) -> None:
+def refuse_long_prompts(backbone: Backbone, prompts: Sequence[str], place: str) -> None:
     """Tokenizers cut silently, and the part they cut may be the class name."""
     limit = backbone.tokenizer.context_length
     for prompt in prompts:
         if len(prompt.encode()) + 2 > limit and torch.equal(*backbone.tokenizer([prompt, f"{prompt} x"])):
             raise ModelError(
-                f"The prompt '{prompt[:60]}...' does not fit the model's {limit} tokens. Shorten it."
+                f"{place}: the prompt '{prompt[:60]}...' does not fit the model's {limit} tokens. Shorten it."
             )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from awe_spec.core.units import shots_text
 from awe_spec.reports.study import MARKS, Pair, Study, Summary
 
 
@@ -47,7 +48,7 @@ def tables(study: Study) -> list[Table]:
     found, groups = [], study.groups()
     for backbone in study.grid.backbones:
         for name, pairs in groups.items() if study.shots else ():
-            columns = {f"{k} shot{'s' * (k > 1)}": Column(backbone, pairs, k) for k in study.shots}
+            columns = {shots_text(k): Column(backbone, pairs, k) for k in study.shots}
             found.append(_table(study, f"{name}, {backbone}", columns))
         if not study.shots:
             average_last = sorted(groups, key=lambda name: len(groups[name]))

@@ -1,6 +1,7 @@
 """Kills, full disks, damaged files and failing cells."""
 
 import errno
+import os
 import resource
 import shutil
 import signal
@@ -117,6 +118,18 @@ def test_a_run_that_cannot_fit_is_refused_up_front(lab, monkeypatch):
     with pytest.raises(AweSpecError, match=r"needs about .* of disk and 1.0 kB is free"):
         lab.results(METHODS)
     assert not list(lab.root.glob(".awe-spec/tasks/*"))
+
+
+def test_read_only_results_are_refused_up_front(lab, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, _: path != lab.workspace.results)  # root ignores modes
+    with pytest.raises(AweSpecError, match="results: is read-only"):
+        lab.results(METHODS)
+    assert not list(lab.root.glob(".awe-spec/tasks/*"))
+
+
+def test_a_prompt_too_long_names_the_spec_and_the_dataset(lab):
+    with pytest.raises(AweSpecError, match=r"study\.yaml, birds: the prompt .* 77 tokens"):
+        lab.results([{"method": "zero-shot", "prompts": ["word " * 80 + "{}"]}])
 
 
 def test_a_disk_that_fills_midway_loses_nothing(lab, new_lab, cli):

@@ -125,6 +125,6 @@ def test_random_crops_are_distributed_like_torchvisions(min_area, size):
 
 def test_a_prompt_that_would_be_cut_is_refused(template):
     backbone = open_backbone(template / "vit")
-    refuse_long_prompts(backbone, ["word " * 70])
+    refuse_long_prompts(backbone, ["word " * 70], "birds")
     with pytest.raises(ModelError, match="77 tokens"):
-        refuse_long_prompts(backbone, ["word " * 80])
+        refuse_long_prompts(backbone, ["word " * 80], "birds")

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from awe_spec.core.units import shots_text
 from awe_spec.reports.figures.family import Family
 from awe_spec.reports.figures.style import panels, with_legend
 
@@ -16,7 +17,7 @@ def _by_shots(family: Family, k: int) -> dict[str, Any]:
         "color": colormaps["viridis"](0.85 * place / max(1, len(family.shots) - 1)),
         "marker": "osD^vP<>"[place % 8],
         "markersize": 3,
-        "label": f"{k} shot{'s' * (k > 1)}",
+        "label": shots_text(k),
     }
 
 

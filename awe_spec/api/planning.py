@@ -12,6 +12,7 @@ from awe_spec.data.splits import AbsentSplits
 from awe_spec.execution.backlog import Backlog
 from awe_spec.execution.estimate import seconds_for
 from awe_spec.execution.fitting import Fit
+from awe_spec.execution.parallel.shares import speed_up
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.selection import Selection
 from awe_spec.execution.store import Store
@@ -87,7 +88,7 @@ def plan(
         device=", ".join(map(str, devices)),
         precision={name: source.backbone.precision for name, source in graph.sources.items()},
         gflop=backlog.gflop(),
-        seconds=seconds_for(backlog, len(devices)),
+        seconds=seconds_for(backlog, speed_up(graph, len(devices))),
         disk_bytes=backlog.disk_bytes(),
         free_bytes=shutil.disk_usage(workspace.root).free,
     )

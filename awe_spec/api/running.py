@@ -20,7 +20,8 @@ from awe_spec.execution.estimate import seconds_for
 from awe_spec.execution.executor import Executor
 from awe_spec.execution.parallel.dispatch import Dispatcher
 from awe_spec.execution.parallel.pools import local_pool, ray_pool
-from awe_spec.execution.parallel.shares import Shard, divide
+from awe_spec.execution.parallel.sharding import agree_on_precision, tidy_up
+from awe_spec.execution.parallel.shares import Shard, divide, speed_up
 from awe_spec.execution.parallel.worker import Order, modules_of
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.preflight import preflight
@@ -77,7 +78,9 @@ def run(
     with workspace.in_use(), _dispatcher(Order.of(spec, workspace, only), devices, device, ray) as dispatcher:
         precisions = dispatcher.precisions() if ray and dispatcher else None
         graph = Graph(spec, workspace, devices[0], only, commit=True, precisions=precisions)
-        record_claim(graph, workspace, is_slice=bool(only))
+        if part:
+            agree_on_precision(graph, workspace)
+        record_claim(graph, workspace, "ray" if ray else graph.device.type, is_slice=bool(only))
         store, shares = Store(workspace), divide(graph) if part or dispatcher else []
         mine = part.pick(shares) if part else shares
         own = graph.narrowed(task for stage in (0, 1) for share in mine for task in share.stages[stage].tasks)
@@ -103,6 +106,7 @@ def run(
                 return Outcome([], failed, workspace.results / f"{spec.name}.csv", trainings, remaining)
             with workspace.lock(f"shards-{spec.name}"):  # two may finish together
                 path, failures = _record(((cell, None) for cell in graph.cells), recorder)
+                tidy_up(graph, workspace, store)
         else:
             path, failures = _record(ended, recorder)
         if bundle:
@@ -152,11 +156,10 @@ def _announce(graph: Graph, backlog: Backlog, devices: list[torch.device]) -> No
             graph.left_out,
         )
     if backlog.tasks:
-        where = (
-            f"{', '.join(map(str, devices))}, about {duration_text(seconds_for(backlog, len(devices)))}"
-            if devices
-            else "the cluster"
-        )
+        where = "the cluster"
+        if devices:
+            seconds = seconds_for(backlog, speed_up(graph, len(devices)))
+            where = f"{', '.join(map(str, devices))}, about {duration_text(seconds)}"
         log.info(
             "%d cells; %d of %d tasks to run on %s",
             len(graph.cells),

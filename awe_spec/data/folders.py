@@ -118,7 +118,13 @@ def list_class_folders(folder: Path) -> Listing:
 
 def _refuse_other_part_names(folder: Path, names: list[str]) -> None:
     """Folders such as seg_train and seg_test would otherwise be taken for classes."""
-    parts = [name for name in names if _PART_NAMES.keys() & set(re.split(r"[\W\d_]+", name.lower()))]
+    by_part = {
+        _PART_NAMES[word]: name
+        for name in names
+        for word in re.split(r"[\W\d_]+", name.lower())
+        if word in _PART_NAMES
+    }
+    parts = sorted(set(by_part.values()))
     inside = [set(subfolders(folder / name)) for name in parts]
     if len(parts) > 1 and inside[0] & inside[1]:
         raise DataError(

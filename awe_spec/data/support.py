@@ -1,5 +1,6 @@
 """A user's support images, sorted into the classes of a dataset."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,16 +13,25 @@ from awe_spec.data.text import spoken
 
 def support_set(folder: Path, classes: Sequence[str], cache: Path) -> ImageSet:
     """Folders are matched by name, whatever the letter case. An underscore stands for a space or a slash."""
-    labels = {_plain(name): label for label, name in enumerate(classes)}
-    found = {name: labels.get(_plain(name)) for name in subfolders(folder)}
-    matched = {name: label for name, label in found.items() if label is not None}
-    lacking = [classes[label] for label in sorted(set(range(len(classes))) - set(matched.values()))]
-    if lacking or len(matched) < len(found):
+    labels: dict[str, list[int]] = defaultdict(list)  # ImageNet has two classes named "missile"
+    for label, name in enumerate(classes):
+        labels[_plain(name)].append(label)
+    found = subfolders(folder)
+    present = set(map(_plain, found))
+    lacking = [name for name in classes if _plain(name) not in present]
+    strays = sorted(name for name in found if _plain(name) not in labels)
+    if lacking or strays:
         raise DataError(
             f"{folder}: classes with no folder: {first_few(lacking, 20) or 'none'}. Folders that match no "
-            f"class: {first_few(sorted(found.keys() - matched.keys()), 20) or 'none'}. Rename or add them."
+            f"class: {first_few(strays, 20) or 'none'}. Rename or add them."
         )
-    entries, hashes = class_entries(folder, matched), HashCache(folder, cache)
+    entries = [
+        entry
+        for name in found
+        for label in labels[_plain(name)]
+        for entry in class_entries(folder, {name: label})
+    ]
+    hashes = HashCache(folder, cache)
     files = hashes.identify(entry.path for entry in entries)
     hashes.save()
     pairs = sorted(zip(files, entries, strict=True), key=lambda pair: (pair[1].label, pair[0].sha256))

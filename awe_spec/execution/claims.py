@@ -21,7 +21,7 @@ class Claims:
     features: set[str] = field(default_factory=set)
 
 
-def record_claim(graph: Graph, workspace: Workspace, is_slice: bool) -> None:
+def record_claim(graph: Graph, workspace: Workspace, hardware: str, is_slice: bool) -> None:
     spec = graph.spec
     file = os.path.relpath(spec.file, workspace.root) if spec.file else None
     keep = spec.protocol.keep_checkpoints
@@ -31,11 +31,7 @@ def record_claim(graph: Graph, workspace: Workspace, is_slice: bool) -> None:
         "features": {source.key for source in graph.sources.values()},
     }
     # A trial with --set, or on other hardware, must not release what the spec as written needs.
-    path = (
-        workspace.cache
-        / "claims"
-        / f"{digest([spec.name, file, spec.overridden, graph.device.type])[:32]}.json"
-    )
+    path = workspace.cache / "claims" / f"{digest([spec.name, file, spec.overridden, hardware])[:32]}.json"
     with workspace.lock("claims"):
         earlier = (is_slice and read_note(path)) or {}
         merged = {kind: sorted(keys.union(earlier.get(kind, ()))) for kind, keys in needed.items()}

@@ -35,8 +35,8 @@ def open_datasets(
         with workspace.lock(f"dataset-{each.name}") if commit else nullcontext():
             opened[each.name] = _open(each, spec, workspace, commit, each.name in accept)
     for dataset in (each for each in entries if isinstance(each, DatasetEntry) and not each.allow_duplicates):
-        for shifted in (each for each in dataset.eval_sets if each.images and each.name in opened):
-            opened[dataset.name].refuse_copies(opened[shifted.name].test)
+        for shifted in (each for each in dataset.eval_sets if each.name in opened):
+            opened[dataset.name].refuse_copies(opened[shifted.name].test, only_support=not shifted.images)
     return opened
 
 

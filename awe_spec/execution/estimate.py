@@ -17,13 +17,13 @@ _ACCELERATOR_EFFICIENCY = 0.25
 _SECONDS_A_BACKBONE, _SECONDS_A_TASK = 8.0, 0.04
 
 
-def seconds_for(backlog: Backlog, devices: int = 1) -> float:
+def seconds_for(backlog: Backlog, speed_up: float = 1.0) -> float:
     busy = [source for source in backlog.embeddings if backlog.gflop(source)]
     arithmetic = sum(
         backlog.gflop(source) / _gflop_per_second(source.backbone.device, source.backbone.precision)
         for source in busy
     )
-    return arithmetic / devices + _SECONDS_A_BACKBONE * len(busy) + _SECONDS_A_TASK * len(backlog.tasks)
+    return arithmetic / speed_up + _SECONDS_A_BACKBONE * len(busy) + _SECONDS_A_TASK * len(backlog.tasks)
 
 
 @cache

@@ -29,6 +29,7 @@ _TOKENS_A_SENTENCE = 6  # after shared prefixes; only for estimates
 @dataclass(eq=False)
 class EmbedText(Task):
     kind = "embed text"
+    version = 2
 
     title: str
     source: FeatureSource

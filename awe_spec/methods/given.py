@@ -14,7 +14,7 @@ from awe_spec.data.images import ImageFile
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.preprocess import Pixels, View
+from awe_spec.models.preprocess import View
 
 Use = Literal["shots", "val", "support", "unlabelled"]
 
@@ -46,9 +46,6 @@ class Images:
     def ids(self) -> Tensor:
         """A number for each image that depends only on its content."""
         return torch.tensor([int(file.sha256[:15], 16) for file in self._files], device=self.backbone.device)
-
-    def crop(self, index: int, view: View | None) -> Pixels:
-        return self._source.pixels(self._files[index], view)
 
     def cropper(self) -> Cropper:
         """For many batches of random crops."""

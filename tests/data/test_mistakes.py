@@ -3,6 +3,7 @@
 import json
 import shutil
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 import awe_spec
 from awe_spec.core.errors import DataError, ModelError, SpecError
 from awe_spec.data.folders import list_class_folders
+from awe_spec.data.support import support_set
 from awe_spec.data.text import read_descriptions
 from awe_spec.serving.classifier import identify
 from awe_spec.serving.model_folder import check_destination
@@ -30,6 +32,19 @@ def write_parts(folder, parts, classes=("cat", "dog")):
 def test_parts_under_other_names_are_not_classes(tmp_path, parts):
     with pytest.raises(DataError, match="look like parts of a split"):
         list_class_folders(write_parts(tmp_path, parts))
+
+
+def test_two_kinds_of_train_are_classes(tmp_path):
+    names = ["bullet_train", "freight_train"]
+    assert list_class_folders(write_parts(tmp_path, names)).classes == names
+
+
+def test_classes_with_one_name_share_a_support_folder(tmp_path):
+    for label, name in enumerate(["missile", "cat"]):
+        write_image(tmp_path / "support" / name / "0.png", label, 0)
+    support = support_set(tmp_path / "support", ["missile", "cat", "missile"], tmp_path)
+    assert [Path(file.path).parent.name for file in support.files] == ["missile", "cat", "missile"]
+    assert support.labels == [0, 1, 2]
 
 
 def test_loose_photos_are_named(tmp_path, caplog):

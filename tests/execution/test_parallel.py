@@ -16,7 +16,7 @@ import torch
 
 import awe_spec
 from awe_spec.core.errors import AweSpecError, SpecError
-from awe_spec.execution.parallel.shares import Shard, divide
+from awe_spec.execution.parallel.shares import Shard, divide, speed_up
 from awe_spec.execution.parallel.worker import Order
 from tests.execution.test_failures import assert_logged_once
 from tests.support.lab import BIRDS, FT, LP
@@ -35,6 +35,8 @@ class Watched(FineTune):
         if given.seed == 2 and len(given.shots) == 6 and (folder / "stall").exists():
             (folder / "stall").rename(folder / f"stalled-{os.getpid()}")
             time.sleep(600)
+        if given.seed == 2 and len(given.shots) == 12 and (folder / "doomed").exists():
+            os._exit(1)
         with (folder / "fits.log").open("a") as log:
             print(os.getpid(), given.seed, *given.shots.images.ids().tolist(), file=log)
         return super().fit(given)
@@ -110,12 +112,42 @@ def test_shards_in_turn_and_only_the_last_records(lab, watched):
     assert first.remaining and not first.results and not lab.stored()
     assert not lab.run(spec, shard="1/2").remaining
     assert_like_one_process(lab, watched, at_least_workers=1)
+    assert len(list(lab.root.glob(".awe-spec/tasks/*.safetensors"))) == 1  # the class vectors
+
+
+def test_a_shard_on_other_hardware_is_refused(lab, monkeypatch):
+    spec = lab.spec([{"method": "lp", **LP}], seeds=[1, 2], precision="auto")
+    monkeypatch.setattr("awe_spec.execution.backbones.choose_precision", lambda *_: "fp32")
+    assert lab.run(spec, shard="1/2").remaining
+    monkeypatch.setattr("awe_spec.execution.backbones.choose_precision", lambda *_: "bf16")
+    with pytest.raises(AweSpecError, match="in fp32, and this device would use bf16"):
+        lab.run(spec, shard="2/2")
+
+
+def test_devices_without_a_share_save_no_time(lab):
+    one, two = (lab.graph(lab.spec([{"method": "ft", **FT}], seeds=seeds)) for seeds in ([1], [1, 2]))
+    assert (speed_up(one, 8), speed_up(two, 8), speed_up(two, 1)) == pytest.approx((1, 2, 1))
+
+
+def test_workers_replace_lost_class_vectors(lab):
+    spec = lab.spec([{"method": "lp", **LP}])
+    before = lab.run(spec).results
+    (lab.workspace.cache / "tasks" / f"{lab.graph(spec).cells[0].score.fit.text.key}.json").unlink()
+    assert [each.accuracy for each in lab.run(spec, device="cpu,cpu").results] == [before[0].accuracy]
 
 
 def test_two_devices_and_a_worker_that_dies(lab, watched, tmp_path):
     spec, killer = lab.spec(**STUDY), kill_the_stalled_worker(tmp_path)
-    outcome = lab.run(spec, may_fail=True, device="cpu,cpu")
+    lab.run(spec, device="cpu,cpu")
     killer.join()
+    assert_like_one_process(lab, watched)
+
+
+def test_a_worker_that_dies_again_fails_only_its_cells(lab, watched, tmp_path):
+    spec = lab.spec(**STUDY)
+    (tmp_path / "doomed").touch()
+    outcome = lab.run(spec, may_fail=True, device="cpu,cpu")
+    (tmp_path / "doomed").unlink()
     assert outcome.results and outcome.failures
     assert all("seed 2" in cell and "worker failed" in why for cell, why in outcome.failures.items())
     assert len(list(lab.root.glob(".awe-spec/tasks/*.safetensors"))) == 1  # the class vectors

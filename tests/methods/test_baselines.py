@@ -255,9 +255,8 @@ def test_lp_plus_plus(lab):
 
 
 def whole_set_views(case, augmentation, number):
-    crops = [
-        case.given.shots.images.crop(index, View(augmentation, 1, number)) for index in range(len(case.y))
-    ]
+    images = case.given.shots.images
+    crops = [images._source.pixels(file, View(augmentation, 1, number)) for file in images._files]
     return planes(case, torch.tensor(np.stack(crops)))
 
 

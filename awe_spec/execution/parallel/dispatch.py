@@ -42,14 +42,14 @@ class Dispatcher:
                 jobs = {
                     self._submit(finish_stage, order, number, stage, dict(errors)): share.stages[stage]
                     for number, share in shares
-                    if any(task.key in missing for task in share.stages[stage].tasks)
+                    if any(task.key in missing for task in share.stages[stage].needs)
                 }
                 busy = set(map(id, jobs.values()))
                 for _, share in shares:
                     if id(share.stages[stage]) not in busy:
                         yield from _ended(share.stages[stage], store, errors)
                 for job in as_completed(jobs):
-                    tasks, outcome = [task for task in jobs[job].tasks if task.key in missing], _outcome(job)
+                    tasks, outcome = [task for task in jobs[job].needs if task.key in missing], _outcome(job)
                     store.refresh()
                     if isinstance(outcome, str):
                         outcome = {task.key: outcome for task in tasks if not store.record(task.key)}

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -39,11 +39,18 @@ def local_pool(devices: Sequence[str]) -> Iterator[Submit]:
 
     def on_next_idle(job: Callable[..., Any], *arguments: Any) -> Any:
         slot = idle.get()
+
+        def attempt() -> Any:
+            try:
+                return processes[slot].submit(guarded, threads, job, devices[slot], *arguments).result()
+            except BrokenProcessPool:
+                processes[slot] = new_process()
+                raise
+
         try:
-            return processes[slot].submit(guarded, threads, job, devices[slot], *arguments).result()
-        except BrokenProcessPool:
-            processes[slot] = new_process()
-            raise
+            with suppress(BrokenProcessPool):  # only once: a job that runs out of memory will again
+                return attempt()
+            return attempt()
         finally:
             idle.put(slot)
 

@@ -23,6 +23,11 @@ class Stage:
     cells: list[Cell] = field(default_factory=list)
     """Those that are complete once these tasks are."""
 
+    @property
+    def needs(self) -> list[Task]:
+        """Its tasks, and class vectors that may have been lost since those were done."""
+        return [*self.tasks, *dict.fromkeys(cell.score.fit.text for cell in self.cells)]
+
 
 @dataclass(eq=False)
 class Share:
@@ -67,6 +72,12 @@ def divide(graph: Graph) -> list[Share]:
             place[0].stages[place[1]].tasks.append(task)
         own.stages[any(places[task.key] != (own, 0) for task in tasks)].cells.append(cell)
     return sorted(shares.values(), key=lambda share: -share.gflop())
+
+
+def speed_up(graph: Graph, devices: int) -> float:
+    """What more devices gain, given that no share is divided among them."""
+    sizes = [share.gflop() + 1e-9 for share in divide(graph)] if devices > 1 else [1.0]
+    return min(devices, sum(sizes) / sizes[0])
 
 
 def _share_name(fit: Fit) -> str:

@@ -85,12 +85,12 @@ def finish_stage(
     share, store = shares[number], Store(order.workspace)
     store.refresh()
     for source in graph.sources.values():
-        if source is not share.stages[stage].tasks[0].source:
+        if source is not share.stages[stage].needs[0].source:
             source.release()
     # Both stages are in the backlog, so that a checkpoint which the second needs is not dropped.
     backlog = Backlog(graph.narrowed(share.tasks), store)
     executor = Executor(graph, backlog, store, order.workspace, show_progress=False, errors=errors)
-    executor.finish(share.stages[stage].tasks)
+    executor.finish(share.stages[stage].needs)
     return executor.errors
 
 

@@ -36,20 +36,19 @@ class Clap(LinearEndpoint):
         def head() -> Tensor:
             return given.logit_scale * F.normalize(weights, dim=-1)
 
-        with tempfile.TemporaryFile() as file:  # every view of 1,000 classes of 128 shots is 5 GB
-            pool = torch.from_numpy(
-                np.memmap(file, np.float32, shape=(self.views, len(shots), anchors.shape[1]))
-            )
         trust, start = anchors.new_zeros(classes), head().detach()
-        for number in range(self.views):
-            features = shots.features(View(STRONG, given.seed, number))
-            pool[number] = features
-            for x, y in zip(
-                *(each.split(LOGITS_AT_ONCE // classes) for each in (features, shots.labels)), strict=True
-            ):
-                trust.index_add_(0, y, (-F.cross_entropy(x @ start.T, y, reduction="none")).exp())
+        with tempfile.TemporaryFile() as file:  # every view of 1,000 classes of 128 shots is 5 GB
+            for number in range(self.views):
+                features = shots.features(View(STRONG, given.seed, number))
+                file.write(features.cpu().numpy().tobytes())  # through a map, a full disk would be a crash
+                for x, y in zip(
+                    *(each.split(LOGITS_AT_ONCE // classes) for each in (features, shots.labels)), strict=True
+                ):
+                    trust.index_add_(0, y, (-F.cross_entropy(x @ start.T, y, reduction="none")).exp())
+            file.flush()
+            pool = torch.from_numpy(np.memmap(file, np.float32)).view(-1, anchors.shape[1])
         trust /= self.views * torch.bincount(shots.labels, minlength=classes)
-        pool, labels = pool.flatten(0, 1), shots.labels.cpu().repeat(self.views)
+        labels = shots.labels.cpu().repeat(self.views)
         steps_each = max(1, len(shots) // self.batch_size)
 
         def loss_of(rows: Tensor) -> Tensor:

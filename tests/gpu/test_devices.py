@@ -58,7 +58,7 @@ def test_every_method_runs_and_repeats_exactly(new_lab, device, backbone, precis
     ]
     runs = []
     for lab, seeds in ((new_lab("one"), [2]), (new_lab("two"), [1, 2])):
-        birds = BIRDS | {"descriptions": "sentences.json"}
+        birds = BIRDS | {"descriptions": "sentences.json", "support": "bees/images"}
         spec = lab.spec(
             [quick(name, lab) for name in names],
             backbone=f"local-dir:{backbone}",

@@ -15,7 +15,7 @@ from awe_spec.methods.base import classify, interpolate
 from awe_spec.methods.registry import available
 from awe_spec.methods.training import augmented_batches, full_batches, shuffled
 from awe_spec.models.preprocess import MILD, STRONG, View
-from tests.support.lab import stock_model
+from tests.support.lab import BIRDS, stock_model
 from tests.support.quick import quick
 
 NAMES = ["red fox", "green frog", "blue jay"]
@@ -328,7 +328,8 @@ def test_official_settings_are_reported_as_using_validation_labels(lab):
     names = [
         name for name, (method, rule) in available().items() if not rule and "official" in method.model_fields
     ]
-    results = lab.results([quick(name, lab) | {"official": True} for name in names])
+    birds = BIRDS | {"support": "bees/images"}
+    results = lab.results([quick(name, lab) | {"official": True} for name in names], datasets=[birds])
     assert {result.labels_used for result in results.values()} == {"shots+val"}
 
 

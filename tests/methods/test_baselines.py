@@ -205,12 +205,13 @@ def test_gda(lab, official, shots):
         if official:
             return (logits(case.given.val.features(), alpha).argmax(-1) == case.given.val.labels).sum()
         ranks, x = np.arange(12) // 3, case.given.shots.features()
-        return sum(
-            (
-                logits(x[ranks == out], alpha, np.tile(ranks != out, 10)).argmax(-1) == case.y[ranks == out]
-            ).sum()
-            for out in range(4)
-        )
+        total = 0
+        for out in range(4):
+            keep = np.tile(ranks != out, 10)
+            whole, part = ((logits(x, 1, rows) - logits(x, 0)).std(-1).mean() for rows in (slice(None), keep))
+            guesses = logits(x[ranks == out], alpha * float(whole / part), keep).argmax(-1)
+            total += (guesses == case.y[ranks == out]).sum()
+        return total
 
     alpha = case.fitted.metrics["gaussian_weight"]
     assert shots == 1 or alpha == pytest.approx(max((10.0**power for power in range(-4, 3)), key=correct))

@@ -15,6 +15,8 @@ _FOLDS = 4
 
 @register("gda")
 class Gda(HasOfficialSetting):
+    version = 2
+
     views: int = Field(10, ge=2, le=1000)
     """At one shot, all the scatter comes from these."""
 
@@ -27,25 +29,21 @@ class Gda(HasOfficialSetting):
         def discriminant(folds: Tensor) -> tuple[Tensor, Tensor]:
             return _discriminant(sums[folds].sum(0), moments[folds].sum(0), counts[folds].sum(0))
 
-        def correct(features: Tensor, labels: Tensor, folds: Tensor) -> Tensor:
-            zero_shot, gaussian = features @ head.T, F.linear(features, *discriminant(folds))
-            return torch.stack(
-                [((zero_shot + each * gaussian).argmax(-1) == labels).sum() for each in _WEIGHTS]
-            )
-
         every = torch.arange(_FOLDS)
         weight, bias = discriminant(every)
+        features = (given.val if self.official else shots).features().cpu().double()
+        zero_shot, gaussian = features @ head.T, F.linear(features, weight, bias)
         if self.official:
-            scores = correct(given.val.features().cpu().double(), given.val.labels.cpu(), every)
+            scores = _correct(zero_shot, gaussian, given.val.labels.cpu())
         elif shots.k > 1:
-            features = shots.features().cpu().double()
-            scores = torch.stack(
-                [correct(features[fold == out], labels[fold == out], every != out) for out in fold.unique()]
-            ).sum(0)
+            held_out = torch.empty_like(gaussian)
+            for out in fold.unique():
+                # Fewer shots have less scatter and so larger logits, for which a smaller weight would win.
+                logits = F.linear(features, *discriminant(every != out))
+                held_out[fold == out] = logits[fold == out] * _spread(gaussian) / _spread(logits)
+            scores = _correct(zero_shot, held_out, labels)
         else:  # nothing can be held out, so let the two kinds of logits vary about as much
-            features = shots.features().cpu().double()
-            ratio = (features @ head.T).std(-1).mean() / F.linear(features, weight, bias).std(-1).mean()
-            scores = -(_WEIGHTS / ratio).log().abs()
+            scores = -(_WEIGHTS * _spread(gaussian) / _spread(zero_shot)).log().abs()
         best = float(_WEIGHTS[scores.argmax()])
         return Fitted(
             {"weight": (head + best * weight).float(), "bias": (best * (bias - bias.mean())).float()},
@@ -70,6 +68,14 @@ class Gda(HasOfficialSetting):
 
     def work(self, size: Size) -> Work:
         return super().work(size)._replace(gflop=5.0, views=self.views)
+
+
+def _correct(zero_shot: Tensor, gaussian: Tensor, labels: Tensor) -> Tensor:
+    return torch.stack([((zero_shot + each * gaussian).argmax(-1) == labels).sum() for each in _WEIGHTS])
+
+
+def _spread(logits: Tensor) -> Tensor:
+    return logits.std(-1).mean().clamp(min=1e-12)
 
 
 def _ranks(labels: Tensor) -> Tensor:

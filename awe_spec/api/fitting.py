@@ -162,7 +162,7 @@ def _choose(
                 training := planned({"method": "calibrated-ft", "steps": steps, "batch_size": _BATCH}, kept)
             ).seconds() <= budget:
                 return training
-    return planned("calibrated-lp", folds)
+    return planned("gda-plus", folds)
 
 
 def _log(experiment: Experiment, outcome: FitOutcome, final: Trained, name: str) -> None:

@@ -28,6 +28,17 @@ def fit(lab, folder="birds/images", classes=(), **options):
     return awe_spec.fit(folder, "model", classes=classes, options=options, track=False)
 
 
+@pytest.mark.parametrize("kept", [(1, 1, 1), (1, 2, 20)])
+def test_the_default_takes_classes_of_one_photo(lab, kept):
+    folders = sorted(lab.root.glob("birds/images/*/"))
+    for folder, count in zip(folders, kept, strict=True):
+        for path in sorted(folder.iterdir())[count:]:
+            path.unlink()
+    classifier = fit("birds/images", method=None).classifier
+    chances = classifier.probabilities([min(folder.iterdir()) for folder in folders])
+    assert sorted(chances.argmax(-1).tolist()) == [0, 1, 2]
+
+
 def test_from_a_folder_to_predictions(tracked_lab, cli):
     lab = tracked_lab
     for path in sorted(lab.root.glob("birds/images/red_fox/*"))[5:]:
@@ -35,7 +46,7 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
     status, printed = cli("fit", "birds/images", "--out", "model", "--backbone", "local-dir:vit")
     assert status == 0
     assert (
-        "calibrated-lp (frozen features)" in printed
+        "gda-plus (frozen features)" in printed
         and "53 photos" in printed
         and "Gain over zero-shot: +" in printed
     )

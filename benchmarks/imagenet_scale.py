@@ -1,7 +1,6 @@
 """Indexing and drawing splits at ImageNet's size: `python -m benchmarks.imagenet_scale`."""
 
 import os
-import resource
 import sys
 import tempfile
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import awe_spec
 from awe_spec.data.catalogue.imagenet import class_names
+from benchmarks.stopwatch import peak_bytes
 
 
 def write_stand_in(images: Path) -> None:
@@ -41,7 +41,7 @@ def main() -> None:
         start, processor = time.perf_counter(), time.process_time()
         awe_spec.splits(spec, workspace)
         seconds = f"{time.perf_counter() - start:.0f} s ({time.process_time() - processor:.0f} s of CPU)"
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_bytes()
         print(f"16 shots, 5 seeds: {seconds}, {peak / 1e9:.2f} GB at the peak, {len(opened):,} images read")
 
 

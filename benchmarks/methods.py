@@ -4,8 +4,6 @@ Frozen features cost every method the same, and `python -m benchmarks embed` tim
 """
 
 import multiprocessing
-import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -31,6 +29,7 @@ from awe_spec.models.features import FeatureSource
 from awe_spec.models.image_tower import last_projection
 from awe_spec.models.weights import Weights, find_weights
 from benchmarks.direct import given_to
+from benchmarks.stopwatch import peak_bytes
 from benchmarks.study import class_names
 
 _STEPS = 3
@@ -104,7 +103,7 @@ def measure(name: str, weights: Weights, device: str, classes: int, shots: int) 
     with suppress(TimeoutError):
         state = method.fit(replace(given, monitor=_Impatient())).state
         assert all(logits.isfinite().all() for logits in classify(method, state, test))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     return f"{time.perf_counter() - start:.1f} s, {peak / 1e9:.1f} GB"
 
 

@@ -5,9 +5,13 @@ import subprocess
 import sys
 import time
 
+
+def peak_bytes(who: int = resource.RUSAGE_SELF) -> int:
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 if __name__ == "__main__":
     start = time.perf_counter()
     status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(time.perf_counter() - start, peak / 1e9)
+    print(time.perf_counter() - start, peak_bytes(resource.RUSAGE_CHILDREN) / 1e9)
     sys.exit(status)

@@ -34,7 +34,7 @@ def test_the_default_takes_classes_of_one_photo(lab, kept):
     for folder, count in zip(folders, kept, strict=True):
         for path in sorted(folder.iterdir())[count:]:
             path.unlink()
-    classifier = fit("birds/images", method=None).classifier
+    classifier = fit(lab, method=None).classifier
     chances = classifier.probabilities([min(folder.iterdir()) for folder in folders])
     assert sorted(chances.argmax(-1).tolist()) == [0, 1, 2]
 

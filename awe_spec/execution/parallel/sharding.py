@@ -30,9 +30,8 @@ def tidy_up(graph: Graph, workspace: Workspace, store: Store) -> None:
     """For the last shard. A checkpoint that one shard made and another read was dropped by neither."""
     _precisions_file(graph, workspace).unlink(missing_ok=True)
     if not graph.spec.protocol.keep_checkpoints:
-        for key in {task.key for task in graph.tasks if isinstance(task, Fit)} - live_claims(
-            workspace
-        ).tensors:
+        fits = {task.key for task in graph.tasks if isinstance(task, Fit)}
+        for key in fits - live_claims(workspace).tensors:
             store.drop_tensors(key)
 
 

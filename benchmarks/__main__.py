@@ -24,13 +24,14 @@ def main(
     classes: Annotated[
         list[int] | None, typer.Option(help="For probes and sweep. Repeat it for several.")
     ] = None,
+    steps: Annotated[int | None, typer.Option(help="Of each fine-tuning. The recipe has 2,000.")] = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> None:
     """Time the product beside a plain baseline. Exits 1 if their results disagree."""
     if unknown := set(jobs or ()) - set(JOBS):
         raise typer.BadParameter(f"no benchmark named {unknown.pop()}")
-    bench = Bench(backbone, random_weights, images, device, precision, classes or [])
+    bench = Bench(backbone, random_weights, images, device, precision, classes or [], steps)
     timings = [timing for name in jobs or JOBS for timing in JOBS[name](bench, scale)]
     print(f"{backbone} in {bench.backbone.precision} on {describe_device(bench.device)}")
     rows = [

@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,17 @@ class Timing:
     note: str = ""
 
 
+@contextmanager
+def _stock_settings() -> Iterator[None]:
+    """PyTorch's defaults on CUDA, which are faster than the repeatable ones that the product sets."""
+    ours = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.allow_tf32
+    torch.use_deterministic_algorithms(False)
+    torch.backends.cudnn.allow_tf32 = True
+    yield
+    torch.use_deterministic_algorithms(ours[0])
+    torch.backends.cudnn.allow_tf32 = ours[1]
+
+
 class Bench:
     def __init__(
         self,
@@ -41,6 +53,7 @@ class Bench:
         device: str,
         precision: str,
         classes: list[int],
+        steps: int | None = None,
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         self.workspace, self.device = Workspace(self._scratch.name), choose_device(device)
@@ -48,7 +61,7 @@ class Bench:
             architecture = backbone.partition("/")[0]
             save_model(open_clip.create_model(architecture), str(self.workspace.root / "random.safetensors"))
             backbone = f"{architecture}/{self.workspace.root}/random.safetensors"
-        self.name, self.classes = backbone, classes
+        self.name, self.classes, self.steps = backbone, classes, steps
         weights = find_weights(backbone, Path(), self.workspace.cache)
         self.backbone = Backbone(
             weights, self.device, choose_precision(precision, weights.config, self.device)
@@ -84,6 +97,7 @@ class Bench:
         note: Callable[[Any, Any], str] = lambda theirs, ours: "",
     ) -> Timing:
         """Each side's best of a few alternating rounds, so that neither pays for warming up."""
+        theirs = _stock_settings()(theirs)
         seconds, results = {theirs: [], ours: []}, {}
         for side in [theirs, ours] * rounds:
             start = time.perf_counter()

@@ -62,7 +62,7 @@ def _probes(bench: Bench, classes: int, steps: int) -> Timing:
 def sweep(bench: Bench, scale: int) -> Iterator[Timing]:
     for classes in bench.classes or (4,):
         # As on the paper's datasets, even one shot fills a batch.
-        yield _sweep(bench, classes, steps=100 * scale, batch=min(128, classes))
+        yield _sweep(bench, classes, steps=bench.steps or 100 * scale, batch=min(128, classes))
 
 
 def _sweep(bench: Bench, classes: int, steps: int, batch: int) -> Timing:
@@ -96,7 +96,7 @@ def _sweep(bench: Bench, classes: int, steps: int, batch: int) -> Timing:
 
 
 def step(bench: Bench, scale: int) -> Iterator[Timing]:
-    steps, batch = 6 * scale, min(128, 32 * scale)
+    steps, batch = bench.steps or 6 * scale, min(128, 32 * scale)
     _, splits, head = _study(bench, "ft", 10, 1, [1], {})
     shots, method = splits.shots(1, 16), FineTune(steps=steps, batch_size=batch)
     source, head = FeatureSource(bench.backbone, None), 100 * F.normalize(head, dim=-1)

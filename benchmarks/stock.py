@@ -35,7 +35,7 @@ class Loaded:
 
 
 def loader(load: Callable, batches: list[list[int]], device: torch.device) -> DataLoader:
-    workers = min(8, torch.get_num_threads())
+    workers = min(16, torch.get_num_threads())
     return DataLoader(
         Loaded(load), batch_sampler=batches, num_workers=workers, pin_memory=device.type == "cuda"
     )

@@ -18,6 +18,7 @@ from awe_spec.core.errors import TrainingError
 from awe_spec.core.hashing import digest
 from awe_spec.core.tensor_files import Tensors
 from awe_spec.methods.given import Given
+from awe_spec.models.compiling import worth_compiling
 from awe_spec.models.cropper import Crops
 from awe_spec.models.device import to_device
 from awe_spec.models.preprocess import Augmentation, View
@@ -49,7 +50,7 @@ def augmented_batches(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Normalised pixels and labels for each step, cropped afresh in the background."""
     shots, backbone = given.shots, given.backbone
-    cropper = shots.images.cropper()
+    cropper, compile = shots.images.cropper(), worth_compiling(backbone.device, steps.stop)
 
     def prepare(places: NDArray[np.intp]) -> tuple[Crops, Tensor]:
         epochs, indices = np.divmod(places, len(shots))
@@ -59,7 +60,7 @@ def augmented_batches(
     batches = itertools.islice(full_batches(len(shots), batch_size, given.seed), steps.start, steps.stop)
     for crops, indices in map_on_cores(prepare, batches):
         labels = shots.labels[to_device(indices, backbone.device)]
-        yield backbone.preprocess.normalise(cropper.finish(crops)), labels
+        yield backbone.preprocess.normalise(cropper.finish(crops, compile)), labels
 
 
 def descend(loss_of: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:

@@ -5,10 +5,10 @@ made. That lets images too large or too many for the device go through Pillow in
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +16,9 @@ from PIL import Image
 from torch import Tensor
 
 from awe_spec.data.images import ImageFile
+from awe_spec.models.compiling import compiled
 from awe_spec.models.device import to_device
-from awe_spec.models.preprocess import Preprocess, View, stack
+from awe_spec.models.preprocess import Pixels, Preprocess, View, stack
 from awe_spec.models.threads import map_on_cores
 
 _MAX_SIDE = 1024  # a batch costs as much as its largest image
@@ -40,7 +41,7 @@ class Cropper:
     def __init__(
         self, files: Sequence[ImageFile], preprocess: Preprocess, device: torch.device, max_bytes: int
     ) -> None:
-        self._files, self._preprocess, self._device = files, preprocess, device
+        self.files, self._preprocess, self._device = files, preprocess, device
         self._places: dict[int, tuple[int, int, int]] = {}
         held, count = [torch.empty(0, 3, dtype=torch.uint8, device=device)], 0
         with closing(map_on_cores(ImageFile.load, files if max_bytes else ())) as images:
@@ -54,28 +55,37 @@ class Cropper:
                 count += len(held[-1])
         self._pixels = torch.cat(held)
 
-    def prepare(self, indices: Sequence[int], views: Sequence[View]) -> Crops:
-        """Safe to call from several threads, ahead of `finish`."""
-        boxes, finished = [], []
+    def prepare(
+        self, indices: Sequence[int], views: Sequence[View], spread: Callable[..., Iterable[Any]] = map
+    ) -> Crops:
+        """Safe to call from several threads, ahead of `finish`. `spread` maps over Pillow's share."""
+        boxes, others = [], []
         for index, view in zip(indices, views, strict=True):
-            file = self._files[index]
+            file = self.files[index]
             if index in self._places:
                 start, width, height = self._places[index]
                 (left, top, right, bottom), flip = view.crop_of(width, height, file.sha256)
                 boxes.append((start + top * width + left, width, right - left, bottom - top, flip))
             else:
-                finished.append(self._preprocess.random_view(file.load(), file.sha256, view))
+                others.append((file, view))
         order = np.argsort([index not in self._places for index in indices], kind="stable").argsort()
-        return Crops(torch.tensor(boxes), stack(finished) if finished else None, torch.from_numpy(order))
+        finished = stack(spread(self._through_pillow, others)) if others else None
+        return Crops(torch.tensor(boxes), finished, torch.from_numpy(order))
 
-    def finish(self, crops: Crops) -> Tensor:
+    def _through_pillow(self, wanted: tuple[ImageFile, View]) -> Pixels:
+        file, view = wanted
+        return self._preprocess.random_view(file.load(), file.sha256, view)
+
+    def finish(self, crops: Crops, compile: bool = False) -> Tensor:
         """uint8 of shape (images, height, width, 3), on the device. Nothing here waits for it."""
-        parts = [self._resize(crops.boxes)] if len(crops.boxes) else []
+        parts = (
+            [self._resize(crops.boxes, _compiled_blend() if compile else _blend)] if len(crops.boxes) else []
+        )
         if crops.finished is not None:
             parts.append(to_device(crops.finished, self._device))
         return parts[0] if len(parts) == 1 else torch.cat(parts)[to_device(crops.order, self._device)]
 
-    def _resize(self, boxes: Tensor) -> Tensor:
+    def _resize(self, boxes: Tensor, blend: Callable[..., Tensor]) -> Tensor:
         preprocess, device = self._preprocess, self._device
         widest, tallest = boxes[:, 2:4].amax(0).tolist()
         start, stride, width, height, flip = to_device(boxes, device).T
@@ -84,10 +94,10 @@ class Cropper:
         columns, weights = (torch.where(mirrored, each.flip(1), each) for each in (columns, weights))
         row_numbers = torch.arange(tallest, device=device).minimum(height[:, None] - 1)
         row_starts = start[:, None] + row_numbers * stride[:, None]
-        narrow = _blend(self._pixels, row_starts[:, :, None], columns[:, None], weights[:, None, :, None])
+        narrow = blend(self._pixels, row_starts[:, :, None], columns[:, None], weights[:, None, :, None])
         rows, weights = self._taps(height, tallest, preprocess.height)
         first_rows = tallest * torch.arange(len(boxes), device=device)[:, None]
-        return _blend(narrow.flatten(0, 1), first_rows, rows, weights[:, :, None, None])
+        return blend(narrow.flatten(0, 1), first_rows, rows, weights[:, :, None, None])
 
     def _taps(self, lengths: Tensor, longest: int, size: int) -> tuple[Tensor, Tensor]:
         """The source positions and weights of each output pixel, as (images, size, taps)."""
@@ -95,6 +105,11 @@ class Cropper:
         positions, weights = _filter_tables(size, resample, self._device)
         taps = _tap_count(longest, size, resample)
         return positions[lengths - 1, :, :taps], weights[lengths - 1, :, :taps]
+
+
+@cache
+def _compiled_blend() -> Callable[..., Tensor]:
+    return compiled(_blend, dynamic=True)
 
 
 def _blend(source: Tensor, starts: Tensor, positions: Tensor, weights: Tensor) -> Tensor:

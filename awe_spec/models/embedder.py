@@ -32,17 +32,16 @@ class Embedder:
     def embed(self, items: Sequence[T], load: Callable[[T], Pixels]) -> Iterator[Tensor]:
         """The features of `items`, batch by batch."""
         if self._device.type == "cpu":
-            return map_on_cores(lambda batch: self._forward(stack(map(load, batch))), self._batches(items))
+            return map_on_cores(lambda batch: self._forward(stack(map(load, batch))), self.batches(items))
         return (
-            self._forward(stack(batch))
-            for batch in self._batches(map_on_cores(load, items, self._batch_size))
+            self._forward(stack(batch)) for batch in self.batches(map_on_cores(load, items, self._batch_size))
         )
 
     def embed_decoded(self, pixels: Tensor) -> Tensor:
         spread = map_on_cores if self._device.type == "cpu" else map
         return torch.cat(list(spread(self._forward, pixels.split(self._batch_size))))
 
-    def _batches(self, items: Iterable[T]) -> Iterator[list[T]]:
+    def batches(self, items: Iterable[T]) -> Iterator[list[T]]:
         remaining = iter(items)
         while batch := list(itertools.islice(remaining, self._batch_size)):
             yield batch

@@ -1,6 +1,6 @@
 """Frozen features of images: read from the cache, or embedded and added to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -33,11 +33,13 @@ class FeatureSource:
         self._decoded: LRUCache[tuple[ImageFile, ...], Tensor] = LRUCache(
             room_for_pixels(backbone.device), getsizeof=Tensor.numel
         )
+        self._cropper: Cropper | None = None
 
     def release(self) -> None:
         """Free the memory of the model and of decoded images."""
         self.backbone.release()
         self._decoded.clear()
+        self._cropper = None
 
     def centre_crops(self, files: Sequence[ImageFile]) -> Tensor:
         """On the device, where they stay while there is room: every fine-tuned model needs them again."""
@@ -48,8 +50,14 @@ class FeatureSource:
         return crops
 
     def cropper(self, files: Sequence[ImageFile]) -> Cropper:
-        backbone = self.backbone
-        return Cropper(files, backbone.preprocess, backbone.device, room_for_pixels(backbone.device))
+        """The last one is kept, since a method asks for one view of the same images after another."""
+        if self._cropper is None or self._cropper.files != files:
+            self._cropper = None  # its memory first
+            backbone = self.backbone
+            self._cropper = Cropper(
+                files, backbone.preprocess, backbone.device, room_for_pixels(backbone.device)
+            )
+        return self._cropper
 
     def pixels(self, file: ImageFile, view: View | None = None) -> Pixels:
         preprocess, image = self.backbone.preprocess, file.load()
@@ -75,12 +83,13 @@ class FeatureSource:
     ) -> Tensor:
         """One row per file, on the CPU and not normalised."""
         if self._folder is None:
-            return self._embed(files, view, projected)
-        cache, by_hash = self.cache(view, projected), {file.sha256: file for file in files}
+            return self._embed(files, range(len(files)), view, projected)
+        cache, places = self.cache(view, projected), {file.sha256: place for place, file in enumerate(files)}
         tries = len(files)  # each failure drops one bad shard
         while True:
             cache.fill(
-                list(by_hash), lambda hashes: self._embed([by_hash[sha] for sha in hashes], view, projected)
+                list(places),
+                lambda hashes: self._embed(files, [places[sha] for sha in hashes], view, projected),
             )
             try:
                 return cache.read([file.sha256 for file in files])
@@ -88,10 +97,22 @@ class FeatureSource:
                 if (tries := tries - 1) < 0:
                     raise
 
-    def _embed(self, files: Sequence[ImageFile], view: View | None, projected: bool) -> Tensor:
+    def _embed(
+        self, files: Sequence[ImageFile], places: Sequence[int], view: View | None, projected: bool
+    ) -> Tensor:
         embedder = self.backbone.frozen if projected else self.backbone.unprojected
+        if view is not None and room_for_pixels(self.backbone.device):
+            cropper = self.cropper(files)
+            made: Iterable[Tensor] = (
+                embedder.embed_decoded(
+                    cropper.finish(cropper.prepare(part, [view] * len(part), map_on_cores))
+                )
+                for part in embedder.batches(places)
+            )
+        else:
+            made = embedder.embed(places, lambda place: self.pixels(files[place], view))
         batches = []
-        for batch in embedder.embed(files, lambda file: self.pixels(file, view)):
+        for batch in made:
             batches.append(batch)
             self.on_embedded(len(batch))
         return torch.cat(batches).cpu()

@@ -11,7 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from awe_spec.models.device import Precision
 from awe_spec.models.products import Linear, product
-from awe_spec.models.transformer import attend, is_standard, run_blocks
+from awe_spec.models.transformer import RunBlock, attend, is_standard, run_block, run_blocks
 
 
 def is_plain_vit(tower: Any) -> bool:
@@ -27,10 +27,12 @@ def is_resnet(tower: Any) -> bool:
     return type(tower).__name__ == "ModifiedResNet"
 
 
-def encode_images(tower: Any, pixels: Tensor, precision: Precision, linear: Linear) -> Tensor:
+def encode_images(
+    tower: Any, pixels: Tensor, precision: Precision, linear: Linear, run: RunBlock = run_block
+) -> Tensor:
     """Features in fp32, not normalised, of normalised channels-last pixels."""
     if is_plain_vit(tower):
-        pooled = _vit(tower, pixels, linear)
+        pooled = _vit(tower, pixels, linear, run)
         return pooled if tower.proj is None else pooled @ tower.proj
     with torch.autocast(pixels.device.type, torch.bfloat16, enabled=precision == "bf16"):
         planes = pixels.permute(0, 3, 1, 2)
@@ -51,7 +53,7 @@ class _ImageLayout:
         return tokens[:, 0]
 
 
-def _vit(tower: Any, pixels: Tensor, linear: Linear) -> Tensor:
+def _vit(tower: Any, pixels: Tensor, linear: Linear, run: RunBlock) -> Tensor:
     (rows, columns), (height, width) = tower.grid_size, tower.patch_size
     grid = pixels[:, : rows * height, : columns * width].reshape(-1, rows, height, columns, width * 3)
     patches = grid.transpose(2, 3).reshape(len(pixels), rows * columns, -1)
@@ -59,7 +61,7 @@ def _vit(tower: Any, pixels: Tensor, linear: Linear) -> Tensor:
     tokens = product(patches, tower.conv1.weight.permute(0, 2, 3, 1).flatten(1))
     tokens = torch.cat([tower.class_embedding.expand(len(pixels), 1, -1), tokens], dim=1)
     tokens = tower.ln_pre(tower.patch_dropout(tokens + tower.positional_embedding))
-    return tower.ln_post(run_blocks(tower.transformer, tokens, _ImageLayout(), linear))
+    return tower.ln_post(run_blocks(tower.transformer, tokens, _ImageLayout(), linear, run))
 
 
 def _resnet(tower: Any, planes: Tensor) -> Tensor:

@@ -39,8 +39,8 @@ class View(NamedTuple):
 
     def crop_of(self, width: int, height: int, sha256: str) -> tuple[tuple[int, int, int, int], bool]:
         """The box that it takes from an image, and whether it flips."""
-        draws = np.random.default_rng(int(digest([sha256, self.seed, self.number]), 16)).random(23)
-        flip = self.augmentation.flip and bool(draws[22] < 0.5)
+        draws = np.random.default_rng(int(digest([sha256, self.seed, self.number]), 16)).random(23).tolist()
+        flip = self.augmentation.flip and draws[22] < 0.5
         return _crop_box(width, height, self.augmentation.min_area, draws), flip
 
 
@@ -108,11 +108,9 @@ def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
     return image.crop((left, top, left + width, top + height))
 
 
-def _crop_box(
-    width: int, height: int, min_area: float, draws: NDArray[np.float64]
-) -> tuple[int, int, int, int]:
+def _crop_box(width: int, height: int, min_area: float, draws: list[float]) -> tuple[int, int, int, int]:
     """The usual random resized crop: ten tries at an aspect from 3:4 to 4:3, then the centre."""
-    for area_draw, aspect_draw in draws[:20].reshape(10, 2):
+    for area_draw, aspect_draw in zip(draws[0:20:2], draws[1:20:2], strict=True):
         area = width * height * (min_area + (1 - min_area) * area_draw)
         aspect = (4 / 3) ** (2 * aspect_draw - 1)
         w, h = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))

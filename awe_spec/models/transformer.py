@@ -4,6 +4,7 @@ Only the blocks' matrix products run in the working precision. The residual stre
 norms stay in fp32, which keeps bf16 predictions close to fp32's.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch.nn.functional as F
@@ -25,18 +26,27 @@ def is_standard(transformer: Any) -> bool:
     return bool(blocks) and all(type(block).__name__ == "ResidualAttentionBlock" for block in blocks)
 
 
-def run_blocks(transformer: Any, tokens: Tensor, layout: Layout, linear: Linear) -> Tensor:
+def run_block(block: Any, tokens: Tensor, layout: Layout, linear: Linear, last: bool) -> Tensor:
+    attention, mlp = block.attn, block.mlp
+    qkv = linear(block.ln_1(tokens), attention.in_proj_weight, attention.in_proj_bias)
+    mixed = layout.attend(qkv, attention.num_heads, last)
+    if last:
+        tokens = layout.summary(tokens)
+    tokens = tokens + block.ls_1(linear(mixed, attention.out_proj.weight, attention.out_proj.bias))
+    hidden = linear(block.ln_2(tokens), mlp.c_fc.weight, mlp.c_fc.bias)
+    return tokens + block.ls_2(linear(_activate(mlp.gelu, hidden), mlp.c_proj.weight, mlp.c_proj.bias))
+
+
+RunBlock = Callable[[Any, Tensor, Layout, Linear, bool], Tensor]
+"""`run_block`, or a compiled copy."""
+
+
+def run_blocks(
+    transformer: Any, tokens: Tensor, layout: Layout, linear: Linear, run: RunBlock = run_block
+) -> Tensor:
     """Each sequence's summary token after the last block, which skips all other tokens."""
     for block in transformer.resblocks:
-        last = block is transformer.resblocks[-1]
-        attention, mlp = block.attn, block.mlp
-        qkv = linear(block.ln_1(tokens), attention.in_proj_weight, attention.in_proj_bias)
-        mixed = layout.attend(qkv, attention.num_heads, last)
-        if last:
-            tokens = layout.summary(tokens)
-        tokens = tokens + block.ls_1(linear(mixed, attention.out_proj.weight, attention.out_proj.bias))
-        hidden = linear(block.ln_2(tokens), mlp.c_fc.weight, mlp.c_fc.bias)
-        tokens = tokens + block.ls_2(linear(_activate(mlp.gelu, hidden), mlp.c_proj.weight, mlp.c_proj.bias))
+        tokens = run(block, tokens, layout, linear, block is transformer.resblocks[-1])
     return tokens
 
 

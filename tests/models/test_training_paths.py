@@ -47,6 +47,17 @@ def test_images_kept_on_the_device_change_no_result(lab, new_lab, monkeypatch):
     assert lab.results(methods) == expected
 
 
+@pytest.mark.parametrize("room", [1 << 20, 10_000], ids=["all held", "some held"])
+def test_views_cropped_on_the_device_have_the_same_features(lab, new_lab, monkeypatch, room):
+    views = [View(STRONG, 1, number) for number in range(2)]
+    plain = new_lab("plain").given("lp", shots=4)[1].shots
+    expected = [plain.features(view) for view in views]
+    monkeypatch.setattr(features, "room_for_pixels", lambda device: room)
+    shots = lab.given("lp", shots=4)[1].shots
+    shots.images[2:5].features(views[0])  # so that only some are missing
+    torch.testing.assert_close([shots.features(view) for view in views], expected, atol=0, rtol=0)
+
+
 def test_an_accumulated_batch_trains_like_a_whole_one(lab, monkeypatch):
     method, given, _ = lab.given({"method": "ft", **FT, "batch_size": 11}, shots=4)
     whole = method.fit(given)
@@ -73,7 +84,7 @@ def test_batch_norm_is_never_given_part_of_a_batch(lab, monkeypatch):
         assert (tower_training.trainable_images(backbone.model.visual, backbone.device) == 1) == divided
 
 
-def test_the_step_compiles_as_one_graph_once_for_all_trainings(lab, monkeypatch):
+def test_a_block_compiles_as_one_graph_once_for_all_blocks_and_trainings(lab, monkeypatch):
     method, given, _ = lab.given({"method": "ft", **FT})
     expected, graphs = method.fit(given).losses, []
 
@@ -81,20 +92,8 @@ def test_the_step_compiles_as_one_graph_once_for_all_trainings(lab, monkeypatch)
         graphs.append(graph)
         return graph
 
-    def compiled(compile, function, mode, **options):
-        return compile(function, backend=backend, fullgraph=True, **options)
-
-    monkeypatch.setattr(tower_training, "worth_compiling", lambda device, steps: True)
-    monkeypatch.setattr(torch, "compile", partial(compiled, torch.compile))
+    monkeypatch.setattr(fine_tune, "worth_compiling", lambda device, steps: True)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
     for _ in range(2):
         assert method.fit(given).losses == pytest.approx(expected, abs=1e-4)
-    assert len(graphs) == 1
-
-
-@pytest.mark.gpu
-def test_a_compiled_and_captured_training_follows_the_plain_one(lab, monkeypatch):
-    method, given, _ = lab.given({"method": "ft", **FT, "steps": 12}, "cuda")
-    expected = method.fit(given).losses
-    monkeypatch.setattr(tower_training, "_STEPS_WORTH_COMPILING", 1)
-    first, second = method.fit(given).losses, method.fit(given).losses
-    assert first == second == pytest.approx(expected, abs=1e-2)
+    assert len(graphs) == 2  # the last block differs

@@ -11,6 +11,7 @@ from awe_spec.methods import Given, Size
 from awe_spec.methods.fresh_views import Epochs, FreshViews
 from awe_spec.methods.training import cosine, optimise
 from awe_spec.models.preprocess import STRONG
+from awe_spec.models.replay import replayed
 
 
 def epoch_rate(lr: float, epoch: int, epochs: int) -> float:
@@ -47,5 +48,5 @@ class CoopRecipe(FreshViews):
             epochs.steps,
             lambda step: epoch_rate(self.lr, step // epochs.steps_each, epochs.count),
             epochs.batches,
-            backward,
+            replayed(backward, list(parameters.values())),
         )

@@ -14,7 +14,9 @@ from awe_spec.methods.few_shot.awe_recipe import AweRecipe
 from awe_spec.methods.heads import head_state
 from awe_spec.methods.moved_tower import TOWER, tower_logits
 from awe_spec.methods.training import accumulate, augmented_batches, optimise
+from awe_spec.models.compiling import worth_compiling
 from awe_spec.models.preprocess import Augmentation
+from awe_spec.models.replay import replayed
 from awe_spec.models.tower_training import trainable_images, training_encoder
 
 _CROP = Augmentation(min_area=0.9, flip=False)
@@ -31,7 +33,7 @@ class FineTune(AweRecipe):
         tower = copy.deepcopy(backbone.model.visual).train().requires_grad_(True)
         weight, bias = start.clone().requires_grad_(), start.new_zeros(len(start)).requires_grad_()
         parameters = [*tower.parameters(), weight, bias]
-        encode = training_encoder(tower, backbone.precision, backbone.device, self.steps, self.batch_size)
+        encode = training_encoder(tower, backbone.precision, worth_compiling(backbone.device, self.steps))
         at_once = trainable_images(tower, backbone.device)
 
         def backward(batch: tuple[Tensor, Tensor]) -> Tensor:
@@ -52,7 +54,7 @@ class FineTune(AweRecipe):
             self.steps,
             self.rate,
             lambda steps: augmented_batches(given, _CROP, self.batch_size, steps),
-            backward,
+            replayed(backward, parameters),
         )
         state = head_state(start, weight, bias)
         for (name, after), before in zip(

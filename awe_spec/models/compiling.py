@@ -1,0 +1,26 @@
+"""Fusing a long training's small GPU kernels with `torch.compile`."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_STEPS_WORTH_COMPILING = 1000
+
+
+def worth_compiling(device: torch.device, steps: int) -> bool:
+    return (
+        steps >= _STEPS_WORTH_COMPILING
+        and device.type == "cuda"
+        and torch.cuda.get_device_capability(device)[0] >= 8
+        and sys.platform == "linux"
+    )
+
+
+def compiled(function: F, dynamic: bool) -> F:
+    # Past the limit it would stop compiling, and rounding would depend on what ran before.
+    unlimited = torch._dynamo.config.patch(recompile_limit=4096, accumulated_recompile_limit=4096)
+    return unlimited(torch.compile(function, dynamic=dynamic))

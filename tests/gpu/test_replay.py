@@ -1,0 +1,82 @@
+"""Replaying and compiling a step, against the same step launched plainly."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from awe_spec.methods.few_shot import fine_tune
+from awe_spec.models import compiling, replay
+from tests.support.lab import FT
+
+pytestmark = pytest.mark.gpu
+
+_FT = {"method": "ft", **FT, "steps": 12}
+_CASES = {
+    "ft": (_FT, "vit"),
+    "ft-resnet": (_FT, "resnet"),
+    "clip-lora": ({"method": "clip-lora", "steps": 12, "batch_size": 5}, "vit"),
+} | {
+    name: ({"method": name, "epochs": 6, "batch_size": 5}, "vit")
+    for name in ("coop", "prograd", "clip-adapter")
+}
+
+
+class _Snapshots:
+    """Keeps the snapshot after the fifth step, and hands it to the next training."""
+
+    def __init__(self):
+        self.steps, self.kept = 0, None
+
+    def progress(self, fraction):
+        self.steps += 1
+
+    def snapshot_due(self):
+        return self.steps == 5
+
+    def save_snapshot(self, tensors):
+        self.kept = {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+
+    def load_snapshot(self):
+        return self.kept
+
+
+def _fit(method, given):
+    torch.manual_seed(0)
+    return method.fit(given)
+
+
+def _assert_same(one, other):
+    assert one.losses == other.losses
+    torch.testing.assert_close(one.state, other.state, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("settings", "backbone"), _CASES.values(), ids=_CASES)
+def test_a_replayed_training_equals_a_launched_and_a_resumed_one(lab, monkeypatch, settings, backbone):
+    method, given, _ = lab.given(
+        settings, "cuda", shots=4, backbone=f"local-dir:{backbone}", precision="auto"
+    )
+    watched = replace(given, monitor=_Snapshots())
+    whole = _fit(method, watched)
+    _assert_same(_fit(method, watched), whole)
+    assert watched.monitor.steps == 2 * len(whole.losses) - 5
+    monkeypatch.setattr(replay, "_Replay", lambda backward, parameters: backward)
+    _assert_same(_fit(method, given), whole)
+
+
+def test_an_accumulated_batch_is_replayed_whole(lab, monkeypatch):
+    method, given, _ = lab.given(_FT | {"batch_size": 11}, "cuda", shots=4)
+    whole = method.fit(given)
+    monkeypatch.setattr(fine_tune, "trainable_images", lambda tower, device: 4)
+    assert method.fit(given).losses == pytest.approx(whole.losses, abs=1e-3)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.1)])
+def test_a_compiled_training_follows_the_plain_one_and_resumes(lab, monkeypatch, precision, tolerance):
+    method, given, _ = lab.given(_FT, "cuda", shots=4, precision=precision)
+    expected = method.fit(given).losses
+    monkeypatch.setattr(compiling, "_STEPS_WORTH_COMPILING", 1)
+    watched = replace(given, monitor=_Snapshots())
+    whole = method.fit(watched)
+    assert whole.losses == pytest.approx(expected, abs=tolerance)
+    _assert_same(method.fit(watched), whole)

@@ -1,6 +1,8 @@
 """What is left of a graph, given what the store and the feature cache already hold."""
 
+import itertools
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from awe_spec.data.dataset import AbsentImages, ImageSet
 from awe_spec.data.images import ImageFile
@@ -26,28 +28,15 @@ class Backlog:
 
     def _count_embeddings(self, source: FeatureSource) -> None:
         sets: dict[str, ImageSet] = {}
-        views: dict[tuple[str, int], dict[int, int]] = defaultdict(dict)
+        views: dict[int, dict[int, dict[str, ImageSet]]] = defaultdict(lambda: defaultdict(dict))
         for task in self.tasks:
             for images, count in task.embeds() if task.source is source else ():
-                if count and isinstance(task, Fit):  # nested shots and fewer views are contained in more
-                    most = views[task.text.title, task.seed]
-                    most[count] = max(most.get(count, 0), len(images))
-                else:
-                    sets[images.key] = images
+                (views[task.seed][count] if count and isinstance(task, Fit) else sets)[images.key] = images
         files = {file.sha256: file for images in sets.values() for file in images.files}
         fresh = [files[sha] for sha in source.cache().missing(list(files))]
-        absent: dict[str, int] = defaultdict(int)
-        for images in sets.values():
-            if isinstance(images, AbsentImages):
-                absent[images.pool] = max(absent[images.pool], len(images))
         self.new_images += fresh
-        self.embeddings[source] += len(fresh) + sum(absent.values())
-        for most in views.values():
-            counts = sorted(most)
-            for fewer, count in zip([0, *counts], counts, strict=False):
-                self.embeddings[source] += (count - fewer) * max(
-                    most[each] for each in counts if each >= count
-                )
+        self.embeddings[source] += len(fresh) + _absent(sets.values())
+        self.embeddings[source] += sum(map(_distinct_views, views.values()))
 
     def gflop(self, source: FeatureSource | None = None) -> float:
         sources = [source] if source else list(self._graph.sources.values())
@@ -76,6 +65,26 @@ class Backlog:
                 readers[each.key] -= 1
                 now -= 0 if readers[each.key] else held.get(each.key, 0)
         return peak
+
+
+def _absent(sets: Iterable[ImageSet]) -> int:
+    largest: dict[str, int] = defaultdict(int)
+    for images in sets:
+        if isinstance(images, AbsentImages):
+            largest[images.pool] = max(largest[images.pool], len(images))
+    return sum(largest.values())
+
+
+def _distinct_views(sets_by_count: dict[int, dict[str, ImageSet]]) -> int:
+    """For one seed. Sets overlap, and an image's fewer views are the first of its more."""
+    counts, total = sorted(sets_by_count, reverse=True), 0
+    sets: list[ImageSet] = []
+    files: set[ImageFile] = set()
+    for count, fewer in itertools.pairwise([*counts, 0]):
+        sets += sets_by_count[count].values()
+        files.update(*(images.files for images in sets_by_count[count].values()))
+        total += (count - fewer) * (len(files) + _absent(sets))
+    return total
 
 
 def _cost(source: FeatureSource) -> Cost:

@@ -28,6 +28,8 @@ _GPU_STACK = 8
 
 @register("lp")
 class LinearProbe(AweRecipe, LinearEndpoint):
+    version = 2
+
     lr: PositiveFloat = 0.2
 
     def fit(self, given: Given) -> Fitted:
@@ -67,30 +69,30 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         padding = -(width + 1) % _ALIGNMENT
         inputs = F.pad(features, (0, 1 + padding))
         inputs[..., width] = 1  # the bias is one more weight
-        labels = torch.stack([given.shots.labels for given in givens])[..., None]
+        labels = torch.stack([given.shots.labels for given in givens])
         weights = F.pad(start, (0, 1 + padding)).repeat(heads, 1, 1)
         mean, square, taken = torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())
         batch = min(self.batch_size, count)
-        minus_one = torch.full((heads, batch, 1), -1.0, device=start.device)
+        minus_one = torch.full((heads, 1, batch), -1.0, device=start.device)
+        x, y, picked = inputs[:, :batch].clone(), labels[:, None, :batch].clone(), []
         rows = self._batch_rows(givens, count).to(start.device) if batch < count else None
-        x, y, picked = inputs, labels, []
+        gathers = [(inputs.flatten(0, 1), x.flatten(0, 1)), (labels.flatten(), y.flatten())]
         for step in range(self.steps):
             if stopped.is_set():
                 return []
             if rows is not None:
-                x, y = (
-                    each.flatten(0, 1).index_select(0, rows[step]).unflatten(0, (heads, batch))
-                    for each in (inputs, labels)
-                )
-            log_probabilities = _products(x, weights).log_softmax(-1)
-            picked.append(log_probabilities.gather(-1, y))
-            errors = log_probabilities.softmax(-1).scatter_add_(-1, y, minus_one)
-            gradient = _products(errors.mT, x.mT)  # the batch's sum, which clipping makes a mean
+                for whole, part in gathers:
+                    torch.index_select(whole, 0, rows[step], out=part)
+            # As (heads, classes, images): rows of a few classes would not fill a vector register.
+            log_probabilities = _products(weights, x).log_softmax(1)
+            picked.append(log_probabilities.gather(1, y))
+            errors = log_probabilities.softmax(1).scatter_add_(1, y, minus_one)
+            gradient = _products(errors, x.mT)  # the batch's sum, which clipping makes a mean
             norm = torch.linalg.vector_norm(gradient, dim=(1, 2), keepdim=True)
             gradient.div_(norm.add_(1e-6 * batch).div_(self.max_grad_norm).clamp_(min=batch))
             tensors: tuple[list[Tensor], ...] = [weights], [gradient], [mean], [square], [], [taken.add_(1)]
             torch._fused_adamw_(*tensors, lr=self.rate(step), weight_decay=self.weight_decay, **_ADAM)
-        losses = -torch.stack(picked, 1)[..., 0].cpu().numpy().mean(-1, dtype=np.float64)
+        losses = -torch.cat(picked, 1).cpu().numpy().mean(-1, dtype=np.float64)
         return [
             Fitted(
                 head_state(start, head[:, :width], head[:, width]),
@@ -115,6 +117,6 @@ class LinearProbe(AweRecipe, LinearEndpoint):
         return Work(1e-9 * self.steps * step, state_bytes=8 * weights)
 
 
-def _products(inputs: Tensor, weights: Tensor) -> Tensor:
-    """Each head's inputs by its weights. A large head trains alone, and has a faster kernel."""
-    return product(inputs[0], weights[0])[None] if len(inputs) == 1 else torch.bmm(inputs, weights.mT)
+def _products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.T` for each head. A large head trains alone, and has a faster kernel."""
+    return product(left[0], right[0])[None] if len(left) == 1 else torch.bmm(left, right.mT)

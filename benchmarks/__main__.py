@@ -31,8 +31,8 @@ def main(
     """Time the product beside a plain baseline. Exits 1 if their results disagree."""
     if unknown := set(jobs or ()) - set(JOBS):
         raise typer.BadParameter(f"no benchmark named {unknown.pop()}")
-    bench = Bench(backbone, random_weights, images, device, precision, classes or [], steps)
-    timings = [timing for name in jobs or JOBS for timing in JOBS[name](bench, scale)]
+    bench = Bench(backbone, random_weights, images, device, precision, sorted(set(classes or [])), steps)
+    timings = [timing for name in dict.fromkeys(jobs or JOBS) for timing in JOBS[name](bench, scale)]
     print(f"{backbone} in {bench.backbone.precision} on {describe_device(bench.device)}")
     rows = [
         (

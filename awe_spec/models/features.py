@@ -18,7 +18,7 @@ from awe_spec.models.preprocess import Pixels, View, stack
 from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
-EMBEDDING_VERSION = 2
+EMBEDDING_VERSION = 3
 
 
 class FeatureSource:

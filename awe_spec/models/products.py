@@ -48,9 +48,10 @@ def frozen_linear(precision: Precision, device: torch.device, differentiable: bo
         if weight not in prepared:
             cast = weight.to(dtype)
             prepared[weight] = torch.ops.mkldnn._reorder_linear_weight(cast, 512) if packed else cast
-        operands = inputs.to(dtype), prepared[weight], bias.to(dtype)
-        if packed:
-            return torch.ops.mkldnn._linear_pointwise(*operands, "none", [], "")
-        return F.linear(*operands)
+        if packed:  # this kernel adds the bias in fp32
+            return torch.ops.mkldnn._linear_pointwise(
+                inputs.to(dtype), prepared[weight], bias, "none", [], ""
+            )
+        return F.linear(inputs.to(dtype), prepared[weight], bias.to(dtype))
 
     return linear

@@ -15,6 +15,7 @@ from awe_spec.methods.heads import head_state
 from awe_spec.methods.moved_tower import TOWER, tower_logits
 from awe_spec.methods.training import accumulate, augmented_batches, optimise
 from awe_spec.models.compiling import worth_compiling
+from awe_spec.models.families import has_plain_vit, has_resnet
 from awe_spec.models.preprocess import Augmentation
 from awe_spec.models.replay import replayed
 from awe_spec.models.tower_training import trainable_images, training_encoder
@@ -47,6 +48,8 @@ class FineTune(AweRecipe):
             torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
             return loss
 
+        # Other towers may draw random numbers on the CPU, which a recording would miss.
+        known = has_plain_vit(backbone.weights.config) or has_resnet(backbone.weights.config)
         losses = optimise(
             given,
             tower.state_dict(prefix=TOWER) | {"weight": weight, "bias": bias},
@@ -54,7 +57,7 @@ class FineTune(AweRecipe):
             self.steps,
             self.rate,
             lambda steps: augmented_batches(given, _CROP, self.batch_size, steps),
-            replayed(backward, parameters),
+            replayed(backward, parameters) if known else backward,
         )
         state = head_state(start, weight, bias)
         for (name, after), before in zip(

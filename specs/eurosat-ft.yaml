@@ -1,7 +1,7 @@
 # awe-spec run specs/eurosat-ft.yaml
 #
 # The fine-tuning family on EuroSAT, shortened from 2,000 steps to 60 so that a CPU can run it.
-# Cost: three trainings and 310 TFLOP (an hour on two slow cores). Expect about 92 for all three.
+# Cost: three trainings and 310 TFLOP (10 minutes on two cores with bf16). Expect 92 to 94 for all three.
 name: eurosat-ft
 backbones: [ViT-B-32/openai]
 datasets: [eurosat]

@@ -24,6 +24,7 @@ _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": F
 _ALIGNMENT = 32
 _WEIGHTS_IN_CACHE = 1 << 16
 _GPU_STACK = 8
+_ROWS_LOADED_FIRST = 1 << 16
 
 
 @register("lp")
@@ -56,7 +57,9 @@ class LinearProbe(AweRecipe, LinearEndpoint):
             return list(zip(loaded[0], self._train(*loaded[1:], stopped), strict=False))
 
         fitted: dict[int, Fitted] = {}
-        loading = map(load, stacks)  # only a few stacks' features are in memory at once
+        # Loading beside the training fights it for cores, but keeps only a few stacks in memory.
+        few = sum(len(given.shots) for given in givens) <= _ROWS_LOADED_FIRST
+        loading = list(map(load, stacks)) if few else map(load, stacks)
         for pairs in map_on_cores(train, loading, stopped=stopped) if start.is_cpu else map(train, loading):
             fitted.update(pairs)
             givens[0].monitor.progress(len(fitted) / len(givens))

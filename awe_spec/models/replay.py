@@ -9,13 +9,15 @@ from torch import Tensor
 Batch = tuple[Tensor, Tensor]
 Backward = Callable[[Batch], Tensor]
 
+_RECORDS = "cuda"
+
 
 def replayed(backward: Backward, parameters: Sequence[Tensor]) -> Backward:
     """The same function, which fills in the parameters' gradients and returns a loss.
 
     Every batch must have one shape, and `backward` must neither read the device nor vary by itself.
     """
-    return _Replay(backward, parameters) if parameters[0].is_cuda else backward
+    return _Replay(backward, parameters) if parameters[0].device.type == _RECORDS else backward
 
 
 class _Replay:

@@ -8,8 +8,7 @@ import torch
 from awe_spec.methods.few_shot import fine_tune
 from awe_spec.models import compiling, replay
 from tests.support.lab import FT
-
-pytestmark = pytest.mark.gpu
+from tests.support.recordings import record_on_the_cpu
 
 _FT = {"method": "ft", **FT, "steps": 12}
 _CASES = {
@@ -20,6 +19,13 @@ _CASES = {
     name: ({"method": name, "epochs": 6, "batch_size": 5}, "vit")
     for name in ("coop", "prograd", "clip-adapter")
 }
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, monkeypatch):
+    if request.param == "cpu":
+        record_on_the_cpu(monkeypatch)
+    return request.param
 
 
 class _Snapshots:
@@ -52,9 +58,11 @@ def _assert_same(one, other):
 
 
 @pytest.mark.parametrize(("settings", "backbone"), _CASES.values(), ids=_CASES)
-def test_a_replayed_training_equals_a_launched_and_a_resumed_one(lab, monkeypatch, settings, backbone):
+def test_a_replayed_training_equals_a_launched_and_a_resumed_one(
+    lab, monkeypatch, device, settings, backbone
+):
     method, given, _ = lab.given(
-        settings, "cuda", shots=4, backbone=f"local-dir:{backbone}", precision="auto"
+        settings, device, shots=4, backbone=f"local-dir:{backbone}", precision="auto"
     )
     watched = replace(given, monitor=_Snapshots())
     whole = _fit(method, watched)
@@ -64,13 +72,14 @@ def test_a_replayed_training_equals_a_launched_and_a_resumed_one(lab, monkeypatc
     _assert_same(_fit(method, given), whole)
 
 
-def test_an_accumulated_batch_is_replayed_whole(lab, monkeypatch):
-    method, given, _ = lab.given(_FT | {"batch_size": 11}, "cuda", shots=4)
+def test_an_accumulated_batch_is_replayed_whole(lab, monkeypatch, device):
+    method, given, _ = lab.given(_FT | {"batch_size": 11}, device, shots=4)
     whole = method.fit(given)
     monkeypatch.setattr(fine_tune, "trainable_images", lambda tower, device: 4)
     assert method.fit(given).losses == pytest.approx(whole.losses, abs=1e-3)
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.1)])
 def test_a_compiled_training_follows_the_plain_one_and_resumes(lab, monkeypatch, precision, tolerance):
     method, given, _ = lab.given(_FT, "cuda", shots=4, precision=precision)

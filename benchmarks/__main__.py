@@ -5,12 +5,12 @@ import typer
 from tabulate import tabulate
 
 from awe_spec.models.device import describe_device
-from benchmarks.bench import Bench
+from awe_spec.models.families import has_resnet
+from benchmarks.bench import Bench, Timing
 from benchmarks.families import probes, step, sweep
 from benchmarks.towers import coop, embed, text
 
 JOBS = {job.__name__: job for job in (embed, text, coop, probes, step, sweep)}
-TOLERANCE = {"fp32": 0.01, "bf16": 0.2}
 
 
 def main(
@@ -54,7 +54,13 @@ def main(
             floatfmt=["", "", ".2f", ".2f", ".2f", ".0e"],
         )
     )
-    raise typer.Exit(int(any(each.disagreement > TOLERANCE[bench.backbone.precision] for each in timings)))
+    raise typer.Exit(int(any(each.disagreement > _tolerance(bench, each) for each in timings)))
+
+
+def _tolerance(bench: Bench, timing: Timing) -> float:
+    # Training a ResNet magnifies rounding: stock PyTorch differs from itself between memory layouts.
+    unstable = has_resnet(bench.backbone.weights.config) and "fine-tuning" in timing.job.lower()
+    return 0.2 if unstable or bench.backbone.precision == "bf16" else 0.01
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from awe_spec.data.folders import image_paths
 from awe_spec.data.text import DEFAULT_PROMPTS, fill
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import choose_device, choose_precision
+from awe_spec.models.families import has_resnet
 from awe_spec.models.text_tower import class_vectors
 from awe_spec.models.weights import find_weights
 
@@ -73,6 +74,8 @@ class Bench:
             force_quick_gelu=weights.config["quick_gelu"],
         )
         self.stock.eval()
+        if has_resnet(weights.config):
+            self.stock.to(memory_format=torch.channels_last)
         self._images = images
 
     def paths(self, count: int) -> list[Path]:

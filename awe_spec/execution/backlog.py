@@ -28,10 +28,13 @@ class Backlog:
 
     def _count_embeddings(self, source: FeatureSource) -> None:
         sets: dict[str, ImageSet] = {}
-        views: dict[int, dict[int, dict[str, ImageSet]]] = defaultdict(lambda: defaultdict(dict))
+        views: dict[tuple[int, str], dict[int, dict[str, ImageSet]]] = defaultdict(lambda: defaultdict(dict))
         for task in self.tasks:
             for images, count in task.embeds() if task.source is source else ():
-                (views[task.seed][count] if count and isinstance(task, Fit) else sets)[images.key] = images
+                if count and isinstance(task, Fit):
+                    views[task.seed, task.work.view_kind][count][images.key] = images
+                else:
+                    sets[images.key] = images
         files = {file.sha256: file for images in sets.values() for file in images.files}
         fresh = [files[sha] for sha in source.cache().missing(list(files))]
         self.new_images += fresh
@@ -76,7 +79,7 @@ def _absent(sets: Iterable[ImageSet]) -> int:
 
 
 def _distinct_views(sets_by_count: dict[int, dict[str, ImageSet]]) -> int:
-    """For one seed. Sets overlap, and an image's fewer views are the first of its more."""
+    """Of one seed and kind. Sets overlap, and an image's fewer views are the first of its more."""
     counts, total = sorted(sets_by_count, reverse=True), 0
     sets: list[ImageSet] = []
     files: set[ImageFile] = set()

@@ -130,20 +130,20 @@ class Fit(Task):
         )
 
     @cached_property
-    def _work(self) -> Work:
+    def work(self) -> Work:
         images = self.data.get("shots") or self.data.get("unlabelled") or ()
         return self.method.work(Size(len(self.text.classes), len(images), self.text.cost))
 
     def gflop(self) -> float:
-        return self._work.gflop
+        return self.work.gflop
 
     def output_bytes(self) -> int:
-        return self._work.state_bytes
+        return self.work.state_bytes
 
     def embeds(self) -> Sequence[tuple[ImageSet, int]]:
         if self.method.changes_tower:
             return ()
-        return [(each, self._work.views if use == "shots" else 0) for use, each in self.data.items()]
+        return [(each, self.work.views if use == "shots" else 0) for use, each in self.data.items()]
 
     def pass_gflop(self, images: ImageSet) -> float:
         """What it costs to classify these images once with the fitted model."""
@@ -152,7 +152,7 @@ class Fit(Task):
             if self.method.changes_tower
             else 2e-9 * len(self.text.classes) * self.text.cost.feature_width
         )
-        return len(images) * (per_image + self._work.gflop_per_image)
+        return len(images) * (per_image + self.work.gflop_per_image)
 
 
 _FACT_NAMES = {

@@ -46,6 +46,8 @@ class Work(NamedTuple):
     state_bytes: int = 0
     gflop_per_image: float = 0.0
     """Extra work to classify one image."""
+    view_kind: str = "mild"
+    """Methods share views only if they are of one kind."""
 
 
 class Method(Settings):

@@ -7,7 +7,7 @@ training that is resumed from a snapshot ends exactly as an unbroken one would.
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from awe_spec.models.compiling import worth_compiling
 from awe_spec.models.cropper import Crops
 from awe_spec.models.device import to_device
 from awe_spec.models.preprocess import Augmentation, View
+from awe_spec.models.replay import replayed
 from awe_spec.models.threads import map_on_cores
 
 Batch = TypeVar("Batch")
@@ -100,12 +101,18 @@ def optimise(
     rate: Callable[[int], float],
     batches: Callable[[range], Iterable[Batch]],
     backward: Callable[[Batch], Tensor],
+    replay: bool = False,
 ) -> list[float]:
     """Train, and return each step's loss.
 
     `tensors` is everything that training changes, `batches` gives the batches of a range of steps,
-    and `backward` fills in the gradients for one and returns its loss.
+    and `backward` fills in the gradients for one and returns its loss. Set `replay` if it is fit
+    for `replayed`.
     """
+    if replay:
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        with replayed(cast(Any, backward), parameters) as recorded:
+            return optimise(given, tensors, optimizer, steps, rate, batches, cast(Any, recorded))
     snapshot = given.monitor.load_snapshot()
     losses = _restore(snapshot, tensors, optimizer) if snapshot else []
     unread: list[Tensor] = []

@@ -1,7 +1,11 @@
 """Fusing a long training's small GPU kernels with `torch.compile`."""
 
+import os
+import shutil
 import sys
+import sysconfig
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -17,6 +21,9 @@ def worth_compiling(device: torch.device, steps: int) -> bool:
         and device.type == "cuda"
         and torch.cuda.get_device_capability(device)[0] >= 8
         and sys.platform == "linux"
+        # Triton builds its launcher in C, which slim containers cannot.
+        and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+        and Path(sysconfig.get_path("include"), "Python.h").is_file()
     )
 
 

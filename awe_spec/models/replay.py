@@ -1,6 +1,7 @@
 """Recording a training step's GPU kernels once and replaying them: launching costs more than running."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cache
 
 import torch
@@ -12,12 +13,17 @@ Backward = Callable[[Batch], Tensor]
 _RECORDS = "cuda"
 
 
-def replayed(backward: Backward, parameters: Sequence[Tensor]) -> Backward:
+@contextmanager
+def replayed(backward: Backward, parameters: Sequence[Tensor]) -> Iterator[Backward]:
     """The same function, which fills in the parameters' gradients and returns a loss.
 
     Every batch must have one shape, and `backward` must neither read the device nor vary by itself.
     """
-    return _Replay(backward, parameters) if parameters[0].device.type == _RECORDS else backward
+    if parameters[0].device.type != _RECORDS:
+        yield backward
+        return
+    with closing(_Replay(backward, parameters)) as replay:
+        yield replay
 
 
 class _Replay:
@@ -26,6 +32,7 @@ class _Replay:
         self._stream = _recording_stream(parameters[0].device)
         self._inputs: Batch | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
+        self._gradients: list[Tensor | None] = []
 
     def __call__(self, batch: Batch) -> Tensor:
         if self._inputs is None:
@@ -44,6 +51,15 @@ class _Replay:
             each.grad = gradient
         return self._loss.clone()
 
+    def close(self) -> None:
+        """Not left to the collector: freeing a graph frees the cuBLAS workspace of any later one too."""
+        torch.cuda.synchronize()
+        for each in self._parameters:
+            each.grad = None
+        if self._graph is not None:
+            self._graph.reset()
+        self._graph, self._gradients = None, []
+
     def _warm_up(self, batch: Batch) -> Tensor:
         """The first step really runs, since compiling and setting up libraries cannot be recorded."""
         torch.cuda.synchronize()
@@ -55,4 +71,4 @@ class _Replay:
 
 @cache
 def _recording_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)  # one for all, since each stream keeps a workspace for good
+    return torch.cuda.Stream(device)  # one for all, since memory is cached by stream

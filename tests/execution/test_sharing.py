@@ -8,6 +8,7 @@ import awe_spec
 from awe_spec import Selection
 from awe_spec.data.images import ImageFile
 from awe_spec.models.embedder import Embedder
+from awe_spec.models.features import FeatureSource
 from tests.support.lab import BIRDS, FT, LP, Lab
 from tests.support.stand_ins import write_image, write_model
 
@@ -170,3 +171,23 @@ def test_plan_counts_a_pulled_bundle_before_it_has_the_weights(lab, monkeypatch)
     planned = awe_spec.plan(spec, lab.workspace, device="cpu")
     assert (planned.to_run, planned.missing_weights) == ({}, ["hf-hub:some/model"])
     assert all(str(lab.root) not in path.read_text() for path in lab.workspace.bundles.glob("*/*.json"))
+
+
+def test_plan_counts_the_images_that_a_run_embeds(lab, monkeypatch):
+    methods = [
+        {"method": "coop", "epochs": 3},
+        {"method": "clip-adapter", "epochs": 2},
+        {"method": "tip-adapter", "views": 2, "leave_one_out": False},
+        {"method": "prolip", "steps": 2},
+    ]
+    spec = lab.spec(methods, shots=[1, 2], seeds=[1, 2])
+    planned, embedded, embed = awe_spec.plan(spec, device="cpu").images_to_embed, [], FeatureSource._embed
+
+    def counted(source, files, places, view, projected):
+        if view is not None or projected:  # prolip's unprojected test images are not planned for
+            embedded.extend(places)
+        return embed(source, files, places, view, projected)
+
+    monkeypatch.setattr(FeatureSource, "_embed", counted)
+    lab.run(spec)
+    assert len(embedded) == planned

@@ -68,7 +68,27 @@ def test_a_replayed_training_equals_a_launched_and_a_resumed_one(
     whole = _fit(method, watched)
     _assert_same(_fit(method, watched), whole)
     assert watched.monitor.steps == 2 * len(whole.losses) - 5
-    monkeypatch.setattr(replay, "_Replay", lambda backward, parameters: backward)
+    monkeypatch.setattr(replay, "_RECORDS", None)
+    _assert_same(_fit(method, given), whole)
+
+
+def test_a_failed_training_frees_its_recording_at_once(lab, monkeypatch, device):
+    method, given, _ = lab.given(_FT, device, shots=4)
+    freed, reset = [], torch.cuda.CUDAGraph.reset
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "reset", lambda graph: freed.append(reset(graph)))
+    monkeypatch.setattr(_Snapshots, "save_snapshot", lambda self, tensors: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        method.fit(replace(given, monitor=_Snapshots()))
+    assert len(freed) == 1
+
+
+@pytest.mark.gpu
+def test_thousands_of_prompt_tokens_are_replayed(lab, monkeypatch):
+    """Past 3,072 positions, the gradient of an embedding takes another kernel."""
+    method, given, _ = lab.given(_CASES["coop"][0], "cuda", shots=4)
+    given = replace(given, classes=[f"bird {number}" for number in range(200)])
+    whole = _fit(method, given)
+    monkeypatch.setattr(replay, "_RECORDS", None)
     _assert_same(_fit(method, given), whole)
 
 

@@ -34,6 +34,9 @@ class _Graph(TorchDispatchMode):
                     held.copy_(new)
         self._ran_while_recording = False
 
+    def reset(self):
+        self._calls = None
+
 
 def record_on_the_cpu(monkeypatch):
     monkeypatch.setattr(replay, "_RECORDS", "cpu")

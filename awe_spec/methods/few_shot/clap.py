@@ -73,4 +73,9 @@ class Clap(LinearEndpoint):
 
     def work(self, size: Size) -> Work:
         weights = size.classes * size.cost.feature_width
-        return Work(4e-9 * self.epochs * max(size.images, self.batch_size) * weights, self.views, 8 * weights)
+        return Work(
+            4e-9 * self.epochs * max(size.images, self.batch_size) * weights,
+            self.views,
+            8 * weights,
+            view_kind="strong",
+        )

@@ -34,7 +34,7 @@ class ClipAdapter(CoopRecipe, Endpoint):
 
     def work(self, size: Size) -> Work:
         views, steps = self.planned(size)
-        return Work(0.03 * steps, views, 2 * size.cost.feature_width**2)
+        return Work(0.03 * steps, views, 2 * size.cost.feature_width**2, view_kind="strong")
 
 
 def _logits(state: State, features: Tensor) -> Tensor:

@@ -18,7 +18,6 @@ from awe_spec.models.families import has_causal_text, has_plain_vit
 from awe_spec.models.image_tower import encode_images
 from awe_spec.models.preprocess import STRONG
 from awe_spec.models.products import Linear, frozen_linear
-from awe_spec.models.replay import replayed
 from awe_spec.models.text_tower import PromptTree, token_sequences, unit_means
 
 _FINAL_RATE = 1e-6
@@ -75,7 +74,8 @@ class ClipLora(Endpoint):
             steps,
             lambda step: _FINAL_RATE + (self.lr - _FINAL_RATE) * cosine(step, steps),
             lambda remaining: augmented_batches(given, STRONG, self.batch_size, remaining),
-            replayed(descend(loss_of), list(factors.values())),
+            descend(loss_of),
+            replay=True,
         )
         return Fitted(
             factors | {"tokens": packed(sequences), "sentences": torch.tensor(counts)}, losses=losses

@@ -63,4 +63,9 @@ class Coop(CoopRecipe):
             1 if self.class_specific else 0.5 if self.name_position == "middle" else 0
         )
         tokens = self.context_length + size.classes * (TOKENS_A_CLASS + unshared)
-        return Work(2.3 * steps * tokens * size.cost.token_gflop, views, super().work(size).state_bytes)
+        return Work(
+            2.3 * steps * tokens * size.cost.token_gflop,
+            views,
+            super().work(size).state_bytes,
+            view_kind="strong",
+        )

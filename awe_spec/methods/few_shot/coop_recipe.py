@@ -11,7 +11,6 @@ from awe_spec.methods import Given, Size
 from awe_spec.methods.fresh_views import Epochs, FreshViews
 from awe_spec.methods.training import cosine, optimise
 from awe_spec.models.preprocess import STRONG
-from awe_spec.models.replay import replayed
 
 
 def epoch_rate(lr: float, epoch: int, epochs: int) -> float:
@@ -48,5 +47,6 @@ class CoopRecipe(FreshViews):
             epochs.steps,
             lambda step: epoch_rate(self.lr, step // epochs.steps_each, epochs.count),
             epochs.batches,
-            replayed(backward, list(parameters.values())),
+            backward,
+            replay=True,
         )

@@ -17,7 +17,6 @@ from awe_spec.methods.training import accumulate, augmented_batches, optimise
 from awe_spec.models.compiling import worth_compiling
 from awe_spec.models.families import has_plain_vit, has_resnet
 from awe_spec.models.preprocess import Augmentation
-from awe_spec.models.replay import replayed
 from awe_spec.models.tower_training import trainable_images, training_encoder
 
 _CROP = Augmentation(min_area=0.9, flip=False)
@@ -48,8 +47,6 @@ class FineTune(AweRecipe):
             torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
             return loss
 
-        # Other towers may draw random numbers on the CPU, which a recording would miss.
-        known = has_plain_vit(backbone.weights.config) or has_resnet(backbone.weights.config)
         losses = optimise(
             given,
             tower.state_dict(prefix=TOWER) | {"weight": weight, "bias": bias},
@@ -57,7 +54,9 @@ class FineTune(AweRecipe):
             self.steps,
             self.rate,
             lambda steps: augmented_batches(given, _CROP, self.batch_size, steps),
-            replayed(backward, parameters) if known else backward,
+            backward,
+            # Other towers may draw random numbers on the CPU, which a recording would miss.
+            replay=has_plain_vit(backbone.weights.config) or has_resnet(backbone.weights.config),
         )
         state = head_state(start, weight, bias)
         for (name, after), before in zip(

@@ -87,4 +87,9 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
     def work(self, size: Size) -> Work:
         views, steps = self.planned(size)
         tokens = self.context_length + size.classes * TOKENS_A_CLASS
-        return Work(3.4 * steps * tokens * size.cost.token_gflop, views, super().work(size).state_bytes)
+        return Work(
+            3.4 * steps * tokens * size.cost.token_gflop,
+            views,
+            super().work(size).state_bytes,
+            view_kind="strong",
+        )

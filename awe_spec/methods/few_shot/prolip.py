@@ -80,6 +80,7 @@ class ProLip(Endpoint, HasOfficialSetting, FreshViews):
             4e-9 * self.steps * size.images * weights * (len(_OFFICIAL_GRID) if self.official else 1),
             self.views_in(self.steps),
             8 * weights,
+            view_kind="mild, unprojected",
         )
 
 

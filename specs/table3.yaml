@@ -1,7 +1,7 @@
 # awe-spec run specs/table3.yaml        or: dvc repro paper/dvc.yaml:table3
 #
 # The AWE paper's Table 3: five backbones at 16 shots.
-# Cost: 825 fine-tunings, 15 EFLOP and 420 GB of disk, besides 51 GB of downloads and ImageNet.
+# Cost: 825 fine-tunings, 16 EFLOP and 460 GB of disk, besides 51 GB of downloads and ImageNet.
 # It needs a GPU. `awe-spec plan` gives the time on your device.
 # The paper's awe-ft averages, in the order below: 75.61, 77.27, 79.97, 83.93 and 82.39.
 name: table3

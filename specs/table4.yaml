@@ -1,7 +1,7 @@
 # awe-spec run specs/table4.yaml        or: dvc repro paper/dvc.yaml:table4
 #
 # The AWE paper's Table 4. Its per-dataset tables are the paper's Tables 5 to 15.
-# Cost: 460 fine-tunings, 4.9 EFLOP and 170 GB of disk, besides 51 GB of downloads and ImageNet.
+# Cost: 460 fine-tunings, 4.9 EFLOP and 180 GB of disk, besides 51 GB of downloads and ImageNet.
 # It needs a GPU. `awe-spec plan` gives the time on your device.
 # The paper's averages at 16 shots: zero-shot 68.05, lp 79.29, ft 80.49, tip-adapter-f 79.43,
 # awe-lp 81.14, awe-ft 82.39. Each seed here picks its own alpha, so expect awe-* to trail its

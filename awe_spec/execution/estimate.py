@@ -16,7 +16,7 @@ from awe_spec.models.threads import map_on_cores
 _CPU_EFFICIENCY = {"fp32": 0.9, "bf16": 0.75}
 _CPU_RESNET_EFFICIENCY, _ACCELERATOR_EFFICIENCY = 0.5, 0.25
 # Starting and loading a model; and storing a task and logging its share of a cell.
-_SECONDS_A_BACKBONE, _SECONDS_A_TASK = 12.0, 0.05
+_SECONDS_A_BACKBONE, _SECONDS_A_TASK = 8.0, 0.03
 _SECONDS_MEASURING = 0.15
 
 

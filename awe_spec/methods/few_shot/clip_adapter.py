@@ -33,8 +33,7 @@ class ClipAdapter(CoopRecipe, Endpoint):
         return _logits(state, images.features())
 
     def work(self, size: Size) -> Work:
-        views, steps = self.planned(size)
-        return Work(0.03 * steps, views, 2 * size.cost.feature_width**2, view_kind="strong")
+        return self.work_at(size, 0.03)._replace(state_bytes=2 * size.cost.feature_width**2)
 
 
 def _logits(state: State, features: Tensor) -> Tensor:

@@ -58,14 +58,8 @@ class Coop(CoopRecipe):
             return Fitted({"weight": head(), "context": context}, losses=losses)
 
     def work(self, size: Size) -> Work:
-        views, steps = self.planned(size)
         unshared = self.context_length * (
             1 if self.class_specific else 0.5 if self.name_position == "middle" else 0
         )
         tokens = self.context_length + size.classes * (TOKENS_A_CLASS + unshared)
-        return Work(
-            2.3 * steps * tokens * size.cost.token_gflop,
-            views,
-            super().work(size).state_bytes,
-            view_kind="strong",
-        )
+        return self.work_at(size, 2.3 * tokens * size.cost.token_gflop)

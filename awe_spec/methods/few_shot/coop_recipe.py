@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Given, Size
+from awe_spec.methods import Given, Size, Work
 from awe_spec.methods.fresh_views import Epochs, FreshViews
 from awe_spec.methods.training import cosine, optimise
 from awe_spec.models.preprocess import STRONG
@@ -27,10 +27,14 @@ class CoopRecipe(FreshViews):
     def epochs_for(self, k: int, classes: int) -> int:
         return self.epochs or (50 if k == 1 or classes >= 1000 else 100 if k <= 4 else 200)
 
-    def planned(self, size: Size) -> tuple[int, int]:
-        """The numbers of views of each shot and of steps."""
+    def work_at(self, size: Size, gflop_a_step: float) -> Work:
         epochs = self.epochs_for(size.images // size.classes, size.classes)
-        return self.views_in(epochs), epochs * max(1, size.images // self.batch_size)
+        steps = epochs * max(1, size.images // self.batch_size)
+        return (
+            super()
+            .work(size)
+            ._replace(gflop=steps * gflop_a_step, views=self.views_in(epochs), view_kind="strong")
+        )
 
     def train(
         self,

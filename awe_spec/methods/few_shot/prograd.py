@@ -85,11 +85,5 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
             )
 
     def work(self, size: Size) -> Work:
-        views, steps = self.planned(size)
         tokens = self.context_length + size.classes * TOKENS_A_CLASS
-        return Work(
-            3.4 * steps * tokens * size.cost.token_gflop,
-            views,
-            super().work(size).state_bytes,
-            view_kind="strong",
-        )
+        return self.work_at(size, 3.4 * tokens * size.cost.token_gflop)

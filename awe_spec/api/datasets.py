@@ -72,11 +72,7 @@ def check_dataset(name: str, workspace: Workspace | None = None) -> list[str]:
 
     paths = [each.path for part in listing.parts.values() for each in part]
     with ThreadPoolExecutor() as pool:
-        found = (
-            each
-            for start in range(0, len(paths), _FILES_AT_ONCE)
-            for each in pool.map(problem_with, paths[start : start + _FILES_AT_ONCE])
-        )
+        found = pool.map(problem_with, paths, buffersize=_FILES_AT_ONCE)
         return [
             *departures(entry, listing, workspace),
             *filter(None, tqdm(found, entry.name, len(paths), leave=False, disable=None)),

@@ -35,7 +35,7 @@ def predict(
 
 
 def _stream(classifier: Classifier, files: Iterator[Path | str], top_k: int) -> Iterator[Prediction]:
-    while part := list(itertools.islice(files, _IMAGES_AT_ONCE)):
+    for part in itertools.batched(files, _IMAGES_AT_ONCE, strict=False):
         opened = list(map_on_cores(_open, part))
         best = classifier.probabilities_of([each for each in opened if isinstance(each, ImageFile)]).topk(
             min(top_k, len(classifier.classes))

@@ -39,7 +39,7 @@ class Report:
 
 
 def report(
-    source: "Spec | str | Path",
+    source: Spec | str | Path,
     workspace: Workspace | None = None,
     *,
     kinds: Sequence[str] = (),
@@ -80,7 +80,7 @@ def report(
     return Report(found, [folder / name for name in contents])
 
 
-def results_frame(source: "Spec | str | Path", workspace: Workspace | None = None) -> "pandas.DataFrame":
+def results_frame(source: Spec | str | Path, workspace: Workspace | None = None) -> pandas.DataFrame:
     """One row per result, with the columns of the results file."""
     import pandas
 
@@ -89,11 +89,11 @@ def results_frame(source: "Spec | str | Path", workspace: Workspace | None = Non
 
 
 def compare(
-    source: "Spec | str | Path",
+    source: Spec | str | Path,
     methods: Sequence[str] = (),
     workspace: Workspace | None = None,
     *,
-    other: "Spec | str | Path | None" = None,
+    other: Spec | str | Path | None = None,
 ) -> Comparison:
     """Two methods of one spec, or with `other` the same methods in two specs or results files."""
     workspace = workspace or Workspace()
@@ -119,7 +119,7 @@ def compare(
     return Comparison(found, difference_tables(found, first))
 
 
-def summary(rows: Sequence[Row], spec: "Spec", styled: bool = False) -> str:
+def summary(rows: Sequence[Row], spec: Spec, styled: bool = False) -> str:
     """The tables of what a run has just done, without the cells outside its slice."""
     return (
         formats.terminal(tables(Study(spec.name, rows, Grid(**spec.grid()).limited_to(rows))), styled)
@@ -128,7 +128,7 @@ def summary(rows: Sequence[Row], spec: "Spec", styled: bool = False) -> str:
     )
 
 
-def open_study(source: "Spec | str | Path", workspace: Workspace) -> Study:
+def open_study(source: Spec | str | Path, workspace: Workspace) -> Study:
     if isinstance(source, str | Path) and Path(source).suffix.lower() == ".csv":
         path = Path(source)
         beside = path.with_name(path.stem + SUFFIX)

@@ -1,6 +1,5 @@
 """The entry point, and how errors reach the terminal."""
 
-import atexit
 import ctypes
 import gc
 import logging
@@ -46,7 +45,6 @@ def main() -> None:
     _reuse_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(200_000)  # importing torch and planning make many objects and no garbage
-    atexit.register(gc.freeze)
     try:
         app(prog_name="awe-spec")
     except AweSpecError as error:

@@ -32,7 +32,7 @@ Seeds = Annotated[list[int] | None, Option("--seed", rich_help_panel=_SLICE)]
 
 def selection(
     backbones: Backbones, datasets: Datasets, methods: Methods, shots: Shots, seeds: Seeds
-) -> "Selection":
+) -> Selection:
     from awe_spec import Selection
 
     return Selection(backbones or (), datasets or (), methods or (), shots or (), seeds or ())

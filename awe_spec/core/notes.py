@@ -16,5 +16,5 @@ def read_note(path: Path) -> dict[str, Any] | None:
     try:
         note = json.loads(path.read_bytes())
         return note["content"] if note["checksum"] == digest([path.name, note["content"]]) else None
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return None

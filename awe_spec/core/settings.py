@@ -4,8 +4,6 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-T = TypeVar("T")
-
 
 class Settings(BaseModel):
     model_config = ConfigDict(
@@ -25,6 +23,8 @@ def _ascending(values: list[int]) -> list[int]:
     return sorted(set(values))
 
 
+# Not `type` statements, which would turn into references in the JSON Schema.
+T = TypeVar("T")
 OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
 AnyCase = Annotated[T, BeforeValidator(lower_case)]
 Count = Annotated[int, Field(ge=1, le=10_000_000)]

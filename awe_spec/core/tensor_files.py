@@ -54,7 +54,7 @@ def load_tensors(path: Path) -> Tensors:
         with safe_open(path, "pt") as file:
             expected = (file.metadata() or {}).get("checksum")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, FileNotFoundError):
+    except SafetensorError, FileNotFoundError:
         raise DamagedFileError(path) from None
     if checksum(tensors) != expected:
         raise DamagedFileError(path)

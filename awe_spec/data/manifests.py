@@ -66,7 +66,7 @@ class Manifests:
                 drawn[label].append(Entry(image, label))
                 pinned[image] = sha
             stored_depth = int(stored["depth"]) if stored else 0
-        except (KeyError, IndexError, TypeError, ValueError):
+        except KeyError, IndexError, TypeError, ValueError:
             raise self._mismatch(path, "its rows are not [shot, label, path, sha256]") from None
         if strays := {entry for group in drawn for entry in group}.difference(listing.parts["train"]):
             raise self._mismatch(

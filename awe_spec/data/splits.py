@@ -85,7 +85,7 @@ class Splits:
     def shortfall(self, k: int) -> int:
         return sum(k - min(k, size, self.depth) for size in self.class_sizes)
 
-    def columns_in(self, trained_on: "Splits") -> list[list[int]]:
+    def columns_in(self, trained_on: Splits) -> list[list[int]]:
         """For each class of this test set, the labels that count as it in a model of another dataset."""
         if not (self.digest and trained_on.digest):
             return []

@@ -89,7 +89,7 @@ class Executor:
         try:
             if error is None:
                 self._compute(tasks)
-        except (DataError, OSError):
+        except DataError, OSError:
             raise  # bad data or a bad disk would fail every other cell too
         except Exception as cause:
             if len(tasks) > 1:  # find out which of them is at fault

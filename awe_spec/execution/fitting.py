@@ -99,7 +99,7 @@ class Fit(Task):
         return self.run_together([self], context)[0]
 
     @staticmethod
-    def run_together(fits: Sequence["Fit"], context: Context) -> list[Output]:
+    def run_together(fits: Sequence[Fit], context: Context) -> list[Output]:
         first = fits[0]
         device = first.source.backbone.device
         states = random.getstate(), np.random.get_state()

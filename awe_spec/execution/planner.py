@@ -71,7 +71,7 @@ class Graph:
         self.cells = cells
         self.tasks = in_order(task for cell in cells for task in cell.tasks)
 
-    def narrowed(self, tasks: Iterable[Task]) -> "Graph":
+    def narrowed(self, tasks: Iterable[Task]) -> Graph:
         """With only these tasks, in this order. Any other input is computed when it is asked for."""
         narrow, wanted = copy.copy(self), list(tasks)
         texts = [task.text for task in wanted if isinstance(task, Fit)]

@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TypeVar
 
 from awe_spec.core.errors import SpecError, suggest
 from awe_spec.spec.fields import Spec
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,5 +37,5 @@ class Selection:
                     )
 
 
-def admits(chosen: Sequence[T], value: T) -> bool:
+def admits[T](chosen: Sequence[T], value: T) -> bool:
     return not chosen or value in chosen

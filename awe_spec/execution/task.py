@@ -16,11 +16,11 @@ from awe_spec.models.features import FeatureSource
 class Context(Protocol):
     """What the executor offers a running task."""
 
-    def values(self, task: "Task") -> dict[str, Any]: ...
+    def values(self, task: Task) -> dict[str, Any]: ...
 
-    def tensors(self, task: "Task") -> Tensors: ...
+    def tensors(self, task: Task) -> Tensors: ...
 
-    def monitor(self, task: "Task") -> Monitor: ...
+    def monitor(self, task: Task) -> Monitor: ...
 
 
 class Task(ABC):
@@ -38,7 +38,7 @@ class Task(ABC):
     @abstractmethod
     def run(self, context: Context) -> Output: ...
 
-    def inputs(self) -> Sequence["Task"]:
+    def inputs(self) -> Sequence[Task]:
         return ()
 
     def gflop(self) -> float:

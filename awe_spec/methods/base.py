@@ -1,7 +1,7 @@
 """What a method is: its settings, how it is fitted, and how the result classifies."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -62,6 +62,10 @@ class Method(Settings):
     """Whether the seed matters even without shots."""
     text: ClassVar[str] = "prompts"
     """The default source of class vectors."""
+    reads_class_vectors: ClassVar[bool] = True
+    """False for a method that builds its own prompts, on which `prompts` would have no effect."""
+    tuned_on: ClassVar[frozenset[str]] = frozenset()
+    """The catalogue datasets on which its defaults were chosen. Reports mark its results there."""
 
     @abstractmethod
     def fit(self, given: Given) -> Fitted: ...
@@ -78,9 +82,25 @@ class Method(Settings):
         """What the method needs that a backbone with this open_clip configuration does not have."""
         return None
 
+    def published_settings(self) -> Mapping[str, Mapping[str, Any]]:
+        """Override this to give the settings that the authors chose for each catalogue dataset."""
+        return {}
+
     def for_dataset(self, name: str) -> Self:
-        """Override this to fill in published per-dataset constants."""
-        return self
+        """The method as it runs on a dataset. A value that the user set wins over a published one."""
+        published = self.published_settings().get(name, {})
+        return self.model_copy(
+            update={key: published[key] for key in published.keys() & self.left_to_dataset()}
+        )
+
+    def left_to_dataset(self) -> set[str]:
+        """The settings whose value depends on the dataset, because the user did not set them."""
+        varying = {key for settings in self.published_settings().values() for key in settings}
+        return {key for key in varying if key not in self.model_fields_set or getattr(self, key) is None}
+
+    def idle_settings(self) -> dict[str, str]:
+        """Override this to name the settings that have no effect beside the others, each with why."""
+        return {}
 
     def work(self, size: Size) -> Work:
         return Work(state_bytes=4 * size.classes * size.cost.feature_width)

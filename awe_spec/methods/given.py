@@ -29,7 +29,7 @@ class Images:
     def __len__(self) -> int:
         return len(self._files)
 
-    def __getitem__(self, chosen: slice) -> "Images":
+    def __getitem__(self, chosen: slice) -> Images:
         return Images(self._files[chosen], self._source)
 
     def features(self, view: View | None = None) -> Tensor:

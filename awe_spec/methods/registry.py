@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TypeVar
 
 from awe_spec.core.errors import SpecError
 from awe_spec.core.hashing import digest, file_digest
@@ -16,7 +15,6 @@ from awe_spec.methods.base import Endpoint, Method
 from awe_spec.methods.rule import Rule
 
 ENTRY_POINT_GROUP = "awe_spec.methods"
-Registered = TypeVar("Registered", bound=type[Method] | type[Rule])
 
 _methods: dict[str, type[Method]] = {}
 _rules: dict[str, type[Rule]] = {}
@@ -24,7 +22,7 @@ _names: dict[type, str] = {}
 _sources: dict[type, str] = {}
 
 
-def register(name: str) -> Callable[[Registered], Registered]:
+def register[Registered: type[Method] | type[Rule]](name: str) -> Callable[[Registered], Registered]:
     """Make a Method or a Rule available to specs."""
 
     def decorate(cls: Registered) -> Registered:
@@ -46,7 +44,7 @@ def register(name: str) -> Callable[[Registered], Registered]:
 def _source_digest(cls: type) -> str:
     try:
         return file_digest(Path(inspect.getfile(cls)))
-    except (OSError, TypeError):  # typed into a notebook or a prompt
+    except OSError, TypeError:  # typed into a notebook or a prompt
         functions = [value.__code__ for value in vars(cls).values() if inspect.isfunction(value)]
         return digest([marshal.dumps(code.replace(co_filename="")).hex() for code in functions])
 

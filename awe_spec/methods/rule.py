@@ -64,6 +64,8 @@ class Rule(Settings):
     version: ClassVar[int] = 1
     must_borrow: ClassVar[bool] = False
     """Whether the rule is useless without another dataset, so that such a spec is refused."""
+    tuned_on: ClassVar[frozenset[str]] = frozenset()
+    """The catalogue datasets on which its constants were chosen. Reports mark its results there."""
 
     def needs(self, k: int) -> dict[str, Need]:
         """Curves by name. `choose` gets a list for each, which may be empty for other datasets."""

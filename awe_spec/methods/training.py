@@ -7,7 +7,7 @@ training that is resumed from a snapshot ends exactly as an unbroken one would.
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,7 +25,6 @@ from awe_spec.models.preprocess import Augmentation, View
 from awe_spec.models.replay import replayed
 from awe_spec.models.threads import map_on_cores
 
-Batch = TypeVar("Batch")
 LOGITS_AT_ONCE = 1 << 24
 _STEPS_BETWEEN_CHECKS = 20  # reading the loss makes a GPU wait
 
@@ -64,7 +63,7 @@ def augmented_batches(
         yield backbone.preprocess.normalise(cropper.finish(crops, compile)), labels
 
 
-def descend(loss_of: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
+def descend[Batch](loss_of: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
     """A `backward` for `optimise` that simply follows a loss."""
 
     def backward(batch: Batch) -> Tensor:
@@ -93,7 +92,7 @@ def cosine(step: int, steps: int, warmup: int = 0) -> float:
     return 0.5 * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup)))
 
 
-def optimise(
+def optimise[Batch](
     given: Given,
     tensors: Mapping[str, Tensor],
     optimizer: torch.optim.Optimizer,

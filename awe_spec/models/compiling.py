@@ -6,11 +6,9 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _STEPS_WORTH_COMPILING = 1000
 
@@ -27,7 +25,7 @@ def worth_compiling(device: torch.device, steps: int) -> bool:
     )
 
 
-def compiled(function: F, dynamic: bool) -> F:
+def compiled[F: Callable[..., Any]](function: F, dynamic: bool) -> F:
     # Past the limit it would stop compiling, and rounding would depend on what ran before.
     unlimited = torch._dynamo.config.patch(recompile_limit=4096, accumulated_recompile_limit=4096)
     return unlimited(torch.compile(function, dynamic=dynamic))

@@ -14,7 +14,7 @@ class Cost:
     feature_width: int
 
     @classmethod
-    def of(cls, config: dict[str, Any]) -> "Cost":
+    def of(cls, config: dict[str, Any]) -> Cost:
         """Towers that the configuration does not spell out are counted as a ViT-B/16."""
         vision, text = config.get("vision_cfg", {}), config.get("text_cfg", {})
         pixels, layers = _area(vision.get("image_size", 224)), vision.get("layers", 12)

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +11,6 @@ from awe_spec.models.image_tower import encode_images, for_inference
 from awe_spec.models.preprocess import Pixels, Preprocess, stack
 from awe_spec.models.products import frozen_linear
 from awe_spec.models.threads import map_on_cores
-
-T = TypeVar("T")
 
 
 class Embedder:
@@ -29,7 +26,7 @@ class Embedder:
         self._linear = frozen_linear(precision, self._device)
         self._batch_size = batch_size
 
-    def embed(self, items: Sequence[T], load: Callable[[T], Pixels]) -> Iterator[Tensor]:
+    def embed[T](self, items: Sequence[T], load: Callable[[T], Pixels]) -> Iterator[Tensor]:
         """The features of `items`, batch by batch."""
         if self._device.type == "cpu":
             return map_on_cores(lambda batch: self._forward(stack(map(load, batch))), self.batches(items))
@@ -41,10 +38,8 @@ class Embedder:
         spread = map_on_cores if self._device.type == "cpu" else map
         return torch.cat(list(spread(self._forward, pixels.split(self._batch_size))))
 
-    def batches(self, items: Iterable[T]) -> Iterator[list[T]]:
-        remaining = iter(items)
-        while batch := list(itertools.islice(remaining, self._batch_size)):
-            yield batch
+    def batches[T](self, items: Iterable[T]) -> Iterator[tuple[T, ...]]:
+        return itertools.batched(items, self._batch_size, strict=False)
 
     @torch.no_grad()
     def _forward(self, pixels: Tensor) -> Tensor:

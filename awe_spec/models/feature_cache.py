@@ -1,5 +1,6 @@
 """Image features on disk, found by image content, so that no image is embedded twice."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -41,7 +42,7 @@ class FeatureCache:
         if not (missing := set(self.missing(hashes))):
             return
         self.folder.mkdir(parents=True, exist_ok=True)
-        parts = [hashes[start : start + SHARD_ROWS] for start in range(0, len(hashes), SHARD_ROWS)]
+        parts = itertools.batched(hashes, SHARD_ROWS, strict=False)
         waiting = deque((part, False) for part in parts if missing.intersection(part))
         while waiting:
             part, wait = waiting.popleft()
@@ -82,7 +83,7 @@ class FeatureCache:
         try:
             with safe_open(shard, "np") as file:
                 ids = file.get_tensor("images")
-        except (SafetensorError, FileNotFoundError):
+        except SafetensorError, FileNotFoundError:
             shard.unlink(missing_ok=True)
             return
         self._shards.add(shard)

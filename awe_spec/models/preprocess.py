@@ -55,7 +55,7 @@ class Preprocess:
     fill: int
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Preprocess":
+    def from_config(cls, config: dict[str, Any]) -> Preprocess:
         size = config["size"]
         height, width = (size, size) if isinstance(size, int) else size
         bilinear = config["interpolation"] == "bilinear"

@@ -4,6 +4,7 @@ Under causal attention a token's activations depend only on the tokens before it
 be dropped, and a prefix that several prompts share is computed once.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -101,17 +102,14 @@ def encode_sentences(backbone: Backbone, sentences: Sequence[str]) -> Tensor:
     model, device = backbone.model, backbone.device
     linear = frozen_linear("fp32", device)
     order = sorted(range(len(sentences)), key=sentences.__getitem__)  # neighbours share prefixes
-    batches = [
-        [sentences[i] for i in order[start : start + _SENTENCES_A_BATCH]]
-        for start in range(0, len(order), _SENTENCES_A_BATCH)
-    ]
+    batches = list(itertools.batched((sentences[i] for i in order), _SENTENCES_A_BATCH, strict=False))
     if is_causal(model):
         trees = (PromptTree(token_sequences(backbone, batch), device) for batch in batches)
         features = list(
             (map_on_cores if device.type == "cpu" else map)(lambda tree: tree.encode(model, linear), trees)
         )
     else:
-        features = [model.encode_text(backbone.tokenizer(batch).to(device)) for batch in batches]
+        features = [model.encode_text(backbone.tokenizer(list(batch)).to(device)) for batch in batches]
     return torch.cat(features)[torch.tensor(order).argsort()]
 
 

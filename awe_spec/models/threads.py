@@ -4,17 +4,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def map_on_cores(
+def map_on_cores[T, R](
     function: Callable[[T], R], items: Iterable[T], ahead: int = 0, stopped: Event | None = None
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """Like `map`, running two jobs a core, or `ahead` jobs, in front of the consumer.
 
     One job a core beats one job on all cores: decoding overlaps with arithmetic, nothing waits

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import TypeVar
 
 from awe_spec.results.lock import Grid, Lock
 from awe_spec.results.rows import Row
 
-T = TypeVar("T", str, int)
 Pair = tuple[str, str]
 """A dataset that was trained on, and a test set that was scored."""
 
@@ -138,7 +136,7 @@ def pair_name(pair: Pair) -> str:
 def _grid_seen(rows: Sequence[Row]) -> Grid:
     """For a results file without its lock: whatever any row has is expected of all."""
 
-    def grouped(pairs: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
+    def grouped[T: (str, int)](pairs: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
         groups = defaultdict(list)
         for key, value in sorted(set(pairs)):
             groups[key].append(value)

@@ -16,7 +16,7 @@ class Entry:
     numbers: Mapping[str, float | int | str | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, value: float | str | None, style: str = ".2f") -> "Entry":
+    def of(cls, value: float | str | None, style: str = ".2f") -> Entry:
         if isinstance(value, float):
             return cls(format(value, style), numbers={"value": round(value, 4)})
         return cls("" if value is None else str(value), numbers={"value": value})

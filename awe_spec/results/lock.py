@@ -49,7 +49,7 @@ class PinnedDataset(BaseModel):
     departures: list[str] = []
     """How a catalogue dataset differed from its published version."""
 
-    def agrees_with(self, other: "PinnedDataset") -> bool:
+    def agrees_with(self, other: PinnedDataset) -> bool:
         return self.manifest == other.manifest and all(
             other.draws.get(key, value) == value for key, value in self.draws.items()
         )
@@ -73,7 +73,7 @@ class Grid(BaseModel):
             and row.seed in self.seeds[row.method]
         )
 
-    def limited_to(self, rows: Sequence[Row]) -> "Grid":
+    def limited_to(self, rows: Sequence[Row]) -> Grid:
         """Without the backbones, datasets, methods and shots that have no row at all."""
         backbones, datasets, _, methods, shots, _ = map(set, zip(*(row.label for row in rows), strict=True))
         return Grid(

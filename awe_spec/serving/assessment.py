@@ -23,7 +23,7 @@ class Assessment:
     """The commonest mistakes, as (true class, predicted class, count)."""
 
     @classmethod
-    def of(cls, logits: Tensor, zero_shot_logits: Tensor, labels: Tensor, classes: list[str]) -> "Assessment":
+    def of(cls, logits: Tensor, zero_shot_logits: Tensor, labels: Tensor, classes: list[str]) -> Assessment:
         count, z = len(labels), 1.96
         share, zero_shot = (
             int((each.argmax(-1) == labels).sum()) / count for each in (logits, zero_shot_logits)

@@ -123,7 +123,7 @@ def load_model(folder: str | Path, device: str = "auto") -> Classifier:
             card["provenance"],
             card["temperature"],
         )
-    except (DamagedFileError, KeyError, ValueError):
+    except DamagedFileError, KeyError, ValueError:
         raise ModelError(
             f"{folder}: its files are damaged, or do not belong together. Copy or export it again."
         ) from None

@@ -38,8 +38,9 @@ class MethodEntry:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Every setting of the method and the rule, defaults included."""
-        return self.method.model_dump(mode="json") | (self.rule.model_dump(mode="json") if self.rule else {})
+        """Every setting of the method and the rule, defaults included, but for those that vary by dataset."""
+        own = self.method.model_dump(mode="json", exclude=self.method.left_to_dataset())
+        return own | (self.rule.model_dump(mode="json") if self.rule else {})
 
     @property
     def non_default(self) -> dict[str, Any]:
@@ -47,10 +48,12 @@ class MethodEntry:
             self.settings,
             flat_model(type(self.method), self.rule and type(self.rule)).model_fields,
         )
+        published = {key for each in self.method.published_settings().values() for key in each}
         return {
             key: value
             for key, value in settings.items()
-            if value != fields[key].get_default(call_default_factory=True, validated_data=settings)
+            if key in published
+            or value != fields[key].get_default(call_default_factory=True, validated_data=settings)
         }
 
     def dump(self) -> dict[str, Any]:
@@ -80,7 +83,8 @@ def parse_method(value: Any) -> MethodEntry:
     flat = flat_model(method, rule).model_validate(fields | {"method": name})
 
     def part(model: Any) -> Any:
-        return model.model_validate({key: getattr(flat, key) for key in model.model_fields})
+        written = model.model_fields.keys() & flat.model_fields_set
+        return model.model_validate({key: getattr(flat, key) for key in written})
 
     return MethodEntry(part(Common), part(method), part(rule) if rule else None)
 

@@ -44,7 +44,7 @@ def writing(workspace: Workspace) -> Iterator[None]:
         raise AweSpecError(re.sub(r"//[^/@\s]+@", "//", message)) from None  # no passwords
 
 
-def open_client(workspace: Workspace) -> "MlflowClient":
+def open_client(workspace: Workspace) -> MlflowClient:
     # MLflow's seven retries would take minutes to report a server that is down.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")

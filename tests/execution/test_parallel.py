@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -157,7 +158,7 @@ def test_a_worker_that_dies_again_fails_only_its_cells(lab, watched, tmp_path):
 
 def test_a_ray_cluster_with_a_worker_killed_midway(tracked_lab, watched, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    import ray
+    ray = pytest.importorskip("ray", reason="Ray has no build for Python 3.15")
 
     ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20)
     try:
@@ -196,7 +197,16 @@ def test_bad_shards(lab, text):
         lab.run(lab.spec(["lp"]), shard=text)
 
 
+@pytest.mark.parametrize(("python", "advice"), [((3, 14), r"pip install"), ((3, 15), r"needs Python 3\.14")])
+def test_without_ray_the_advice_suits_the_python(lab, monkeypatch, python, advice):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setattr("awe_spec.execution.parallel.pools.sys", SimpleNamespace(version_info=python))
+    with pytest.raises(awe_spec.AweSpecError, match=advice):
+        lab.run(lab.spec(["lp"]), ray="local")
+
+
 def test_a_ray_address_that_does_not_answer_fails_at_once(lab):
+    pytest.importorskip("ray", reason="Ray has no build for Python 3.15")
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(AweSpecError, match=r"Cannot join a Ray cluster.*refused"):

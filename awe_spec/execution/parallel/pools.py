@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -108,7 +109,12 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         import ray
     except ImportError:
-        raise AweSpecError("A cluster needs Ray: pip install 'awe-spec[ray]'") from None
+        raise AweSpecError(
+            "A cluster needs Ray, which needs Python 3.14: it has no build for this version yet. Make an "
+            "environment with Python 3.14, or use --shard."
+            if sys.version_info >= (3, 15)
+            else 'A cluster needs Ray. In the checkout, run: pip install ".[ray]"'
+        ) from None
     if ray.is_initialized():
         yield ray
         return

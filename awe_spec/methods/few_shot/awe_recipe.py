@@ -19,7 +19,7 @@ class AweRecipe(Endpoint):
     max_grad_norm: PositiveFloat = 1.0
 
     @model_validator(mode="after")
-    def _warms_up_in_time(self) -> "AweRecipe":
+    def _warms_up_in_time(self) -> AweRecipe:
         if self.warmup_steps > self.steps:
             raise ValueError(
                 f"warmup_steps ({self.warmup_steps}) is more than steps ({self.steps}). Lower it"

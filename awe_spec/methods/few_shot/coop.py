@@ -22,6 +22,8 @@ TOKENS_A_CLASS = 4.5  # its name, the full stop and the end token; only for esti
 
 @register("coop")
 class Coop(CoopRecipe):
+    reads_class_vectors = False
+
     context_length: int = Field(16, ge=1, le=64)
     context_init: str | None = Field(None, pattern=r"\S")
     """Words to start from, such as "a photo of a". They then set the length."""
@@ -31,6 +33,9 @@ class Coop(CoopRecipe):
 
     def lacks(self, config: dict[str, Any]) -> str | None:
         return lacks_causal_text(config)
+
+    def idle_settings(self) -> dict[str, str]:
+        return {"context_length": "the words of `context_init` set the length"} if self.context_init else {}
 
     def fit(self, given: Given) -> Fitted:
         backbone, copies = given.backbone, len(given.classes) if self.class_specific else 1

@@ -22,6 +22,8 @@ _RIDGE = 0.15
 
 @register("gda-plus")
 class GdaPlus(Method):
+    tuned_on = frozenset({"eurosat", "caltech101", "digits"})
+
     views: int = Field(2, ge=1, le=1000)
     """Random views of each shot, beside its centre crop."""
 

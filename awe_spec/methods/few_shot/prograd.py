@@ -1,6 +1,6 @@
 """ProGrad (Zhu et al.): CoOp whose steps may not work against zero-shot's predictions."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -33,6 +33,8 @@ _OPENINGS = {
 
 @register("prograd")
 class ProGrad(CoopRecipe, HasOfficialSetting):
+    reads_class_vectors = False
+
     context_length: int = Field(16, ge=1, le=64)
     context_init: str | None = Field(None, pattern=r"\S")
     """The words before the class name, for the teacher and the last context slots. By default the
@@ -44,12 +46,12 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
     def lacks(self, config: dict[str, Any]) -> str | None:
         return lacks_causal_text(config)
 
-    def for_dataset(self, name: str) -> Self:
-        eased = self.official and name in ("flowers102", "dtd", "eurosat")
-        return self.model_copy(
-            update={"context_init": self.context_init or _OPENINGS.get(name)}
-            | ({"strength_from_8_shots": 0.8} if eased else {})
-        )
+    def published_settings(self) -> dict[str, dict[str, Any]]:
+        eased = ("flowers102", "dtd", "eurosat") if self.official else ()
+        return {
+            dataset: {"context_init": words} | ({"strength_from_8_shots": 0.8} if dataset in eased else {})
+            for dataset, words in _OPENINGS.items()
+        }
 
     def fit(self, given: Given) -> Fitted:
         backbone = given.backbone

@@ -1,7 +1,7 @@
 """Tip-Adapter (Zhang et al.): zero-shot logits plus a cache of the shots, whose keys may be trained."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -34,18 +34,13 @@ class _Cache(HasOfficialSetting):
     max_cache_weight: PositiveFloat = 10.0
     max_sharpness: PositiveFloat = 12.0
 
-    def for_dataset(self, name: str) -> Self:
-        if not (self.official and name in _OFFICIAL):
-            return self
-        return self.model_copy(
-            update=dict(
-                zip(
-                    ("cache_weight", "max_sharpness", "max_cache_weight"),
-                    map(float, _OFFICIAL[name]),
-                    strict=True,
-                )
-            )
-        )
+    def published_settings(self) -> dict[str, dict[str, Any]]:
+        names = "cache_weight", "max_sharpness", "max_cache_weight"
+        return {
+            dataset: dict(zip(names, map(float, values), strict=True))
+            for dataset, values in _OFFICIAL.items()
+            if self.official
+        }
 
     def logits(self, state: State, images: Images) -> Tensor:
         return torch.cat([_logits(state, part) for part in _parts(images.features(), state)])
@@ -145,9 +140,9 @@ class TipAdapterF(_Cache, FreshViews):
     batch_size: Count = 256
     lr: PositiveFloat = 1e-3
 
-    def for_dataset(self, name: str) -> Self:
-        longer = self.official and name == "eurosat" and self.epochs == 20
-        return super().for_dataset(name).model_copy(update={"epochs": 100} if longer else {})
+    def published_settings(self) -> dict[str, dict[str, Any]]:
+        published = super().published_settings()
+        return published and published | {"eurosat": published["eurosat"] | {"epochs": 100}}
 
     def fit(self, given: Given) -> Fitted:
         state = self._state(given)

@@ -23,6 +23,7 @@ _EVEN, _WHEN_UNEVEN, _WHEN_EVEN = (0.82, 0.95), (0.7, 0.6, 0.0), (1.3, 0.2, 0.4)
 @register("frolic-plus")
 class FrolicPlus(Transductive):
     version = 2
+    tuned_on = frozenset({"eurosat", "caltech101"})
 
     def fit(self, given: Given) -> Fitted:
         features, head = given.unlabelled.features(), given.zero_shot_head

@@ -1,7 +1,7 @@
 """TDA (Karmanov et al.): caches of confident and of doubtful images, filled as the test set streams by."""
 
 import math
-from typing import Self
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat
@@ -47,11 +47,12 @@ class Tda(LabelsThePool, HasOfficialSetting):
     cache_weight: NonNegativeFloat = 2.0
     sharpness: NonNegativeFloat = 5.0
 
-    def for_dataset(self, name: str) -> Self:
-        if not (self.official and name in _OFFICIAL):
-            return self
-        weight, sharpness = map(float, _OFFICIAL[name])
-        return self.model_copy(update={"cache_weight": weight, "sharpness": sharpness})
+    def published_settings(self) -> dict[str, dict[str, Any]]:
+        return {
+            dataset: {"cache_weight": float(weight), "sharpness": float(sharpness)}
+            for dataset, (weight, sharpness) in _OFFICIAL.items()
+            if self.official
+        }
 
     def fit(self, given: Given) -> Fitted:
         features, head = given.unlabelled.features().cpu(), given.zero_shot_head.cpu()

@@ -23,6 +23,7 @@ from awe_spec.models.preprocess import STRONG, View
 class Tpt(Method):
     uses = frozenset()  # each image is seen alone
     random = True
+    reads_class_vectors = False
 
     views: int = Field(64, ge=1, le=1024)
     """The centre crop and random ones. The most confident tenth are used."""

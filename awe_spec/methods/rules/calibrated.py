@@ -20,6 +20,7 @@ _WHEN_RIGHT, _WHEN_WRONG, _GROWTH = 0.2, 0.75, 0.75
 @register("calibrated")
 class Calibrated(SweepingRule):
     version = 2
+    tuned_on = frozenset({"eurosat", "caltech101", "digits"})
 
     alpha_step: float = Field(0.05, ge=0.01, le=1)
 

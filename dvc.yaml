@@ -8,12 +8,22 @@ stages:
     - registry/splits/digits:
         cache: false
         persist: true
+  status-quickstart:
+    cmd: awe-spec status specs/quickstart.yaml --stamp registry/status/quickstart.txt
+    always_changed: true
+    deps:
+    - specs/quickstart.yaml
+    outs:
+    - registry/status/quickstart.txt:
+        cache: false
+        persist: true
   run-quickstart:
     cmd:
     - awe-spec run specs/quickstart.yaml --bundle
     - dvc add registry/bundles/quickstart
     deps:
     - specs/quickstart.yaml
+    - registry/status/quickstart.txt
     - registry/splits/digits
     outs:
     - registry/results/quickstart.csv:

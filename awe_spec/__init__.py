@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from awe_spec.api.reporting import results_frame as results_frame
     from awe_spec.api.running import run as run
     from awe_spec.api.splitting import splits as splits
+    from awe_spec.api.status import status as status
     from awe_spec.api.tracing import lineage as lineage
     from awe_spec.api.tracing import load_checkpoint as load_checkpoint
     from awe_spec.api.verifying import verify as verify
@@ -72,6 +73,7 @@ _HOMES = {
     "run": "api.running",
     "spec_schema": "spec.schema",
     "splits": "api.splitting",
+    "status": "api.status",
     "verify": "api.verifying",
 }
 __all__ = list(_HOMES)

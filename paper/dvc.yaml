@@ -1,6 +1,5 @@
 stages:
   splits-imagenet:
-    wdir: ..
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset imagenet
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet
@@ -19,8 +18,8 @@ stages:
     - registry/splits/imagenet:
         cache: false
         persist: true
-  splits-caltech101:
     wdir: ..
+  splits-caltech101:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset caltech101
     - awe-spec splits specs/frolic-ablation.yaml --dataset caltech101
@@ -39,8 +38,8 @@ stages:
     - registry/splits/caltech101:
         cache: false
         persist: true
-  splits-oxford_pets:
     wdir: ..
+  splits-oxford_pets:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic-ablation.yaml --dataset oxford_pets
@@ -59,8 +58,8 @@ stages:
     - registry/splits/oxford_pets:
         cache: false
         persist: true
-  splits-stanford_cars:
     wdir: ..
+  splits-stanford_cars:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic-ablation.yaml --dataset stanford_cars
@@ -79,8 +78,8 @@ stages:
     - registry/splits/stanford_cars:
         cache: false
         persist: true
-  splits-flowers102:
     wdir: ..
+  splits-flowers102:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset flowers102
     - awe-spec splits specs/frolic-ablation.yaml --dataset flowers102
@@ -99,8 +98,8 @@ stages:
     - registry/splits/flowers102:
         cache: false
         persist: true
-  splits-food101:
     wdir: ..
+  splits-food101:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset food101
     - awe-spec splits specs/frolic-ablation.yaml --dataset food101
@@ -119,8 +118,8 @@ stages:
     - registry/splits/food101:
         cache: false
         persist: true
-  splits-fgvc_aircraft:
     wdir: ..
+  splits-fgvc_aircraft:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic-ablation.yaml --dataset fgvc_aircraft
@@ -139,8 +138,8 @@ stages:
     - registry/splits/fgvc_aircraft:
         cache: false
         persist: true
-  splits-sun397:
     wdir: ..
+  splits-sun397:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset sun397
     - awe-spec splits specs/frolic-ablation.yaml --dataset sun397
@@ -159,8 +158,8 @@ stages:
     - registry/splits/sun397:
         cache: false
         persist: true
-  splits-dtd:
     wdir: ..
+  splits-dtd:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset dtd
     - awe-spec splits specs/frolic-ablation.yaml --dataset dtd
@@ -179,8 +178,8 @@ stages:
     - registry/splits/dtd:
         cache: false
         persist: true
-  splits-eurosat:
     wdir: ..
+  splits-eurosat:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset eurosat
     - awe-spec splits specs/eurosat-ft.yaml --dataset eurosat
@@ -203,8 +202,8 @@ stages:
     - registry/splits/eurosat:
         cache: false
         persist: true
-  splits-ucf101:
     wdir: ..
+  splits-ucf101:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset ucf101
     - awe-spec splits specs/frolic-ablation.yaml --dataset ucf101
@@ -223,8 +222,8 @@ stages:
     - registry/splits/ucf101:
         cache: false
         persist: true
-  splits-imagenet_v2:
     wdir: ..
+  splits-imagenet_v2:
     cmd:
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_v2
     - awe-spec splits specs/robustness.yaml --dataset imagenet_v2
@@ -235,8 +234,8 @@ stages:
     - registry/splits/imagenet_v2:
         cache: false
         persist: true
-  splits-imagenet_sketch:
     wdir: ..
+  splits-imagenet_sketch:
     cmd:
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_sketch
     - awe-spec splits specs/robustness.yaml --dataset imagenet_sketch
@@ -247,8 +246,8 @@ stages:
     - registry/splits/imagenet_sketch:
         cache: false
         persist: true
-  splits-imagenet_a:
     wdir: ..
+  splits-imagenet_a:
     cmd:
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_a
     - awe-spec splits specs/robustness.yaml --dataset imagenet_a
@@ -259,8 +258,8 @@ stages:
     - registry/splits/imagenet_a:
         cache: false
         persist: true
-  splits-imagenet_r:
     wdir: ..
+  splits-imagenet_r:
     cmd:
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_r
     - awe-spec splits specs/robustness.yaml --dataset imagenet_r
@@ -271,8 +270,8 @@ stages:
     - registry/splits/imagenet_r:
         cache: false
         persist: true
-  splits-objectnet:
     wdir: ..
+  splits-objectnet:
     cmd:
     - awe-spec splits specs/frolic-imagenet.yaml --dataset objectnet
     deps:
@@ -281,13 +280,24 @@ stages:
     - registry/splits/objectnet:
         cache: false
         persist: true
-  run-alpha-rules:
     wdir: ..
+  status-alpha-rules:
+    cmd: awe-spec status specs/alpha-rules.yaml --stamp registry/status/alpha-rules.txt
+    always_changed: true
+    deps:
+    - specs/alpha-rules.yaml
+    outs:
+    - registry/status/alpha-rules.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-alpha-rules:
     cmd:
     - awe-spec run specs/alpha-rules.yaml --bundle
     - dvc add registry/bundles/alpha-rules
     deps:
     - specs/alpha-rules.yaml
+    - registry/status/alpha-rules.txt
     - registry/splits/imagenet
     - registry/splits/caltech101
     - registry/splits/oxford_pets
@@ -306,8 +316,8 @@ stages:
     - registry/results/alpha-rules.lock.json:
         cache: false
         persist: true
-  alpha-rules:
     wdir: ..
+  alpha-rules:
     cmd: awe-spec report registry/results/alpha-rules.csv
     deps:
     - registry/results/alpha-rules.csv
@@ -319,13 +329,24 @@ stages:
         cache: false
     - registry/plots/alpha-rules.json:
         cache: false
-  run-eurosat-ft:
     wdir: ..
+  status-eurosat-ft:
+    cmd: awe-spec status specs/eurosat-ft.yaml --stamp registry/status/eurosat-ft.txt
+    always_changed: true
+    deps:
+    - specs/eurosat-ft.yaml
+    outs:
+    - registry/status/eurosat-ft.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-eurosat-ft:
     cmd:
     - awe-spec run specs/eurosat-ft.yaml --bundle
     - dvc add registry/bundles/eurosat-ft
     deps:
     - specs/eurosat-ft.yaml
+    - registry/status/eurosat-ft.txt
     - registry/splits/eurosat
     outs:
     - registry/results/eurosat-ft.csv:
@@ -334,8 +355,8 @@ stages:
     - registry/results/eurosat-ft.lock.json:
         cache: false
         persist: true
-  eurosat-ft:
     wdir: ..
+  eurosat-ft:
     cmd: awe-spec report registry/results/eurosat-ft.csv
     deps:
     - registry/results/eurosat-ft.csv
@@ -347,13 +368,24 @@ stages:
         cache: false
     - registry/plots/eurosat-ft.json:
         cache: false
-  run-eurosat:
     wdir: ..
+  status-eurosat:
+    cmd: awe-spec status specs/eurosat.yaml --stamp registry/status/eurosat.txt
+    always_changed: true
+    deps:
+    - specs/eurosat.yaml
+    outs:
+    - registry/status/eurosat.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-eurosat:
     cmd:
     - awe-spec run specs/eurosat.yaml --bundle
     - dvc add registry/bundles/eurosat
     deps:
     - specs/eurosat.yaml
+    - registry/status/eurosat.txt
     - registry/splits/eurosat
     outs:
     - registry/results/eurosat.csv:
@@ -362,8 +394,8 @@ stages:
     - registry/results/eurosat.lock.json:
         cache: false
         persist: true
-  eurosat:
     wdir: ..
+  eurosat:
     cmd: awe-spec report registry/results/eurosat.csv
     deps:
     - registry/results/eurosat.csv
@@ -375,13 +407,24 @@ stages:
         cache: false
     - registry/plots/eurosat.json:
         cache: false
-  run-frolic-ablation:
     wdir: ..
+  status-frolic-ablation:
+    cmd: awe-spec status specs/frolic-ablation.yaml --stamp registry/status/frolic-ablation.txt
+    always_changed: true
+    deps:
+    - specs/frolic-ablation.yaml
+    outs:
+    - registry/status/frolic-ablation.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-frolic-ablation:
     cmd:
     - awe-spec run specs/frolic-ablation.yaml --bundle
     - dvc add registry/bundles/frolic-ablation
     deps:
     - specs/frolic-ablation.yaml
+    - registry/status/frolic-ablation.txt
     - registry/splits/oxford_pets
     - registry/splits/flowers102
     - registry/splits/fgvc_aircraft
@@ -399,8 +442,8 @@ stages:
     - registry/results/frolic-ablation.lock.json:
         cache: false
         persist: true
-  frolic-ablation:
     wdir: ..
+  frolic-ablation:
     cmd: awe-spec report registry/results/frolic-ablation.csv
     deps:
     - registry/results/frolic-ablation.csv
@@ -412,13 +455,24 @@ stages:
         cache: false
     - registry/plots/frolic-ablation.json:
         cache: false
-  run-frolic-bias:
     wdir: ..
+  status-frolic-bias:
+    cmd: awe-spec status specs/frolic-bias.yaml --stamp registry/status/frolic-bias.txt
+    always_changed: true
+    deps:
+    - specs/frolic-bias.yaml
+    outs:
+    - registry/status/frolic-bias.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-frolic-bias:
     cmd:
     - awe-spec run specs/frolic-bias.yaml --bundle
     - dvc add registry/bundles/frolic-bias
     deps:
     - specs/frolic-bias.yaml
+    - registry/status/frolic-bias.txt
     - registry/splits/oxford_pets
     - registry/splits/flowers102
     - registry/splits/fgvc_aircraft
@@ -436,8 +490,8 @@ stages:
     - registry/results/frolic-bias.lock.json:
         cache: false
         persist: true
-  frolic-bias:
     wdir: ..
+  frolic-bias:
     cmd: awe-spec report registry/results/frolic-bias.csv
     deps:
     - registry/results/frolic-bias.csv
@@ -449,13 +503,24 @@ stages:
         cache: false
     - registry/plots/frolic-bias.json:
         cache: false
-  run-frolic-imagenet:
     wdir: ..
+  status-frolic-imagenet:
+    cmd: awe-spec status specs/frolic-imagenet.yaml --stamp registry/status/frolic-imagenet.txt
+    always_changed: true
+    deps:
+    - specs/frolic-imagenet.yaml
+    outs:
+    - registry/status/frolic-imagenet.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-frolic-imagenet:
     cmd:
     - awe-spec run specs/frolic-imagenet.yaml --bundle
     - dvc add registry/bundles/frolic-imagenet
     deps:
     - specs/frolic-imagenet.yaml
+    - registry/status/frolic-imagenet.txt
     - registry/splits/imagenet
     - registry/splits/imagenet_v2
     - registry/splits/imagenet_sketch
@@ -469,8 +534,8 @@ stages:
     - registry/results/frolic-imagenet.lock.json:
         cache: false
         persist: true
-  frolic-imagenet:
     wdir: ..
+  frolic-imagenet:
     cmd: awe-spec report registry/results/frolic-imagenet.csv
     deps:
     - registry/results/frolic-imagenet.csv
@@ -482,13 +547,24 @@ stages:
         cache: false
     - registry/plots/frolic-imagenet.json:
         cache: false
-  run-frolic:
     wdir: ..
+  status-frolic:
+    cmd: awe-spec status specs/frolic.yaml --stamp registry/status/frolic.txt
+    always_changed: true
+    deps:
+    - specs/frolic.yaml
+    outs:
+    - registry/status/frolic.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-frolic:
     cmd:
     - awe-spec run specs/frolic.yaml --bundle
     - dvc add registry/bundles/frolic
     deps:
     - specs/frolic.yaml
+    - registry/status/frolic.txt
     - registry/splits/oxford_pets
     - registry/splits/flowers102
     - registry/splits/fgvc_aircraft
@@ -506,8 +582,8 @@ stages:
     - registry/results/frolic.lock.json:
         cache: false
         persist: true
-  frolic:
     wdir: ..
+  frolic:
     cmd: awe-spec report registry/results/frolic.csv
     deps:
     - registry/results/frolic.csv
@@ -519,13 +595,24 @@ stages:
         cache: false
     - registry/plots/frolic.json:
         cache: false
-  run-regularisation:
     wdir: ..
+  status-regularisation:
+    cmd: awe-spec status specs/regularisation.yaml --stamp registry/status/regularisation.txt
+    always_changed: true
+    deps:
+    - specs/regularisation.yaml
+    outs:
+    - registry/status/regularisation.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-regularisation:
     cmd:
     - awe-spec run specs/regularisation.yaml --bundle
     - dvc add registry/bundles/regularisation
     deps:
     - specs/regularisation.yaml
+    - registry/status/regularisation.txt
     - registry/splits/imagenet
     outs:
     - registry/results/regularisation.csv:
@@ -534,8 +621,8 @@ stages:
     - registry/results/regularisation.lock.json:
         cache: false
         persist: true
-  regularisation:
     wdir: ..
+  regularisation:
     cmd: awe-spec report registry/results/regularisation.csv
     deps:
     - registry/results/regularisation.csv
@@ -547,13 +634,24 @@ stages:
         cache: false
     - registry/plots/regularisation.json:
         cache: false
-  run-robustness:
     wdir: ..
+  status-robustness:
+    cmd: awe-spec status specs/robustness.yaml --stamp registry/status/robustness.txt
+    always_changed: true
+    deps:
+    - specs/robustness.yaml
+    outs:
+    - registry/status/robustness.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-robustness:
     cmd:
     - awe-spec run specs/robustness.yaml --bundle
     - dvc add registry/bundles/robustness
     deps:
     - specs/robustness.yaml
+    - registry/status/robustness.txt
     - registry/splits/imagenet
     - registry/splits/imagenet_v2
     - registry/splits/imagenet_sketch
@@ -566,8 +664,8 @@ stages:
     - registry/results/robustness.lock.json:
         cache: false
         persist: true
-  robustness:
     wdir: ..
+  robustness:
     cmd: awe-spec report registry/results/robustness.csv
     deps:
     - registry/results/robustness.csv
@@ -579,13 +677,24 @@ stages:
         cache: false
     - registry/plots/robustness.json:
         cache: false
-  run-table3:
     wdir: ..
+  status-table3:
+    cmd: awe-spec status specs/table3.yaml --stamp registry/status/table3.txt
+    always_changed: true
+    deps:
+    - specs/table3.yaml
+    outs:
+    - registry/status/table3.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-table3:
     cmd:
     - awe-spec run specs/table3.yaml --bundle
     - dvc add registry/bundles/table3
     deps:
     - specs/table3.yaml
+    - registry/status/table3.txt
     - registry/splits/imagenet
     - registry/splits/caltech101
     - registry/splits/oxford_pets
@@ -604,8 +713,8 @@ stages:
     - registry/results/table3.lock.json:
         cache: false
         persist: true
-  table3:
     wdir: ..
+  table3:
     cmd: awe-spec report registry/results/table3.csv
     deps:
     - registry/results/table3.csv
@@ -617,13 +726,24 @@ stages:
         cache: false
     - registry/plots/table3.json:
         cache: false
-  run-table4:
     wdir: ..
+  status-table4:
+    cmd: awe-spec status specs/table4.yaml --stamp registry/status/table4.txt
+    always_changed: true
+    deps:
+    - specs/table4.yaml
+    outs:
+    - registry/status/table4.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-table4:
     cmd:
     - awe-spec run specs/table4.yaml --bundle
     - dvc add registry/bundles/table4
     deps:
     - specs/table4.yaml
+    - registry/status/table4.txt
     - registry/splits/imagenet
     - registry/splits/caltech101
     - registry/splits/oxford_pets
@@ -642,8 +762,8 @@ stages:
     - registry/results/table4.lock.json:
         cache: false
         persist: true
-  table4:
     wdir: ..
+  table4:
     cmd: awe-spec report registry/results/table4.csv
     deps:
     - registry/results/table4.csv
@@ -655,3 +775,4 @@ stages:
         cache: false
     - registry/plots/table4.json:
         cache: false
+    wdir: ..

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from awe_spec.api.judging import judged_as_recorded
 from awe_spec.core.errors import AweSpecError
 from awe_spec.core.files import PARTIAL_SUFFIX
 from awe_spec.core.workspace import Workspace
@@ -79,5 +80,6 @@ def rebuild_mlflow(workspace: Workspace | None = None) -> int:
         if aside := set_aside_if_damaged(workspace):
             log.info("The damaged database is now %s", aside.name)
         for lock in locks:
-            MlflowView(lock, workspace, Store(workspace)).complete(lock)
+            judged, _ = judged_as_recorded(lock, workspace)
+            MlflowView(lock.name, workspace, Store(workspace)).complete(judged)
     return sum(len(lock.results) for lock in locks)

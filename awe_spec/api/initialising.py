@@ -67,7 +67,8 @@ def init(
         )
     for option in ("core.analytics", "core.check_update"):
         _call(root, sys.executable, "-m", "dvc", "config", option, "false")
-    write_json(root / "registry" / "plot-template.json", PLOT_TEMPLATE)
+    if not (template := root / "registry" / "plot-template.json").exists():
+        write_json(template, PLOT_TEMPLATE)
     return write_pipeline(loaded, workspace, root / pipeline)
 
 

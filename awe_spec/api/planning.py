@@ -60,7 +60,8 @@ def plan(
     """Say what `run` would do. Nothing is trained, downloaded or written to the registry."""
     spec, workspace = as_spec(spec), workspace or Workspace()
     devices = choose_devices(device)
-    graph = Graph(spec, workspace, devices[0], only or Selection(), commit=False)
+    with workspace.for_reading() as readable:
+        graph = Graph(spec, readable, devices[0], only or Selection(), commit=False)
     backlog = Backlog(graph, Store(workspace))
     trainings = {
         task.key: name_of(task.method)

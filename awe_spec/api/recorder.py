@@ -3,17 +3,20 @@
 import logging
 import os
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+from awe_spec.api.judging import lock_of
 from awe_spec.core.errors import AweSpecError
 from awe_spec.core.workspace import Workspace
 from awe_spec.execution.cell import Cell
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.recording import add_result, start_lock
+from awe_spec.execution.staleness import Judge
 from awe_spec.execution.store import Store
-from awe_spec.results.lock import Lock, Result, stored_lock, write_results
+from awe_spec.results.lock import Lock, stored_lock, write_results
 from awe_spec.results.merging import merged
+from awe_spec.results.rows import Row, added_by_hand, describe_stale, read_rows
 from awe_spec.tracking.mlflow_view import MlflowView, is_logged
 
 log = logging.getLogger(__name__)
@@ -28,24 +31,24 @@ class Recorder:
         if not os.access(workspace.results, os.W_OK):
             raise AweSpecError(f"{workspace.results}: is read-only. Make it writable, or run elsewhere.")
         self.lock, self._workspace, self._store = start_lock(graph, workspace), workspace, store
-        earlier = stored_lock(self.lock.name, workspace)
+        self._graph, self._is_slice = graph, is_slice
+        earlier = lock_of(graph.spec, workspace)
         if is_slice and earlier:
             _refuse_other_precision(self.lock, earlier)
-        self._is_slice = is_slice
-        self._labels_before = {each.label for each in earlier.results} if earlier else set()
+        self._rows_on_file()
         self._view: MlflowView | None = None
         self._track, self._logging, self._saved_at = track, True, time.monotonic()
 
     def open_mlflow(self) -> None:
         """Call it before long work, to fail early and to log each cell as it ends."""
         if self._track:
-            self._view = MlflowView(self.lock, self._workspace, self._store)
+            self._view = MlflowView(self.lock.name, self._workspace, self._store)
 
     def add(self, cell: Cell) -> None:
         result = add_result(self.lock, cell, self._store)
         try:
             if self._view and self._logging:
-                self._view.log(result)
+                self._view.log(result, self.lock)
         except AweSpecError as cause:
             log.warning("%s The run goes on, and will try again at its end.", cause)
             self._logging = False
@@ -55,35 +58,49 @@ class Recorder:
     def save_so_far(self) -> None:
         """So that a run of days can be reported on while it lasts, or after it is stopped."""
         if self.lock.results:
-            self._write(lambda earlier: True)
+            lock, _ = self._write(whole=False)
+            if self._view and self._logging:
+                with suppress(AweSpecError):  # the end of the run tries again, and says why it cannot
+                    self._view.complete(lock)
         self._saved_at = time.monotonic()
 
-    def finish(self, failed: set[str]) -> Path:
-        """`failed` has the run ids of cells that failed now. Any earlier result of theirs still holds."""
-        lock, path = self._write(lambda earlier: self._is_slice or earlier.run_id in failed)
-        if gone := self._labels_before - {each.label for each in lock.results}:
-            log.info(
-                "%d earlier rows were not of this spec as it is now, and have left %s.",
-                len(gone),
-                path.name,
-            )
+    def finish(self, any_failed: bool) -> Path:
+        lock, path = self._write(whole=not (self._is_slice or any_failed))
+        for sentence in describe_stale(lock.results):
+            log.warning("%s keeps %s Run the whole spec to replace them.", path.name, sentence)
         if self._track and not is_logged(lock, self._workspace, self._store):
-            (self._view or MlflowView(lock, self._workspace, self._store)).complete(lock)
+            (self._view or MlflowView(lock.name, self._workspace, self._store)).complete(lock)
         return path
 
-    def _write(self, wanted: Callable[[Result], bool]) -> tuple[Lock, Path]:
+    def _write(self, whole: bool) -> tuple[Lock, Path]:
+        """A stored result stays until its cell has a newer one, or the `whole` spec has run without it."""
         with self._workspace.lock(f"results-{self.lock.name}"):
-            lock = self.lock
-            if earlier := stored_lock(lock.name, self._workspace):
-                earlier.results = list(filter(wanted, earlier.results))
-                lock = merged(lock, earlier)
-            return lock, write_results(lock, self._workspace)
+            lock, earlier = self.lock, stored_lock(self.lock.name, self._workspace)
+            added = added_by_hand(
+                self._rows_on_file(), [*lock.results, *(earlier.results if earlier else ())]
+            )
+            done = {each.label for each in lock.results}
+            others = [each for each in earlier.results if each.label not in done] if earlier else []
+            if others and whole:
+                log.info(
+                    "%d results that the spec no longer asks for have left %s.csv.", len(others), lock.name
+                )
+            elif others and earlier:
+                precisions = {name: pinned["precision"] for name, pinned in lock.backbones.items()}
+                judge = Judge(earlier, self._graph.spec, self._workspace, self._graph.cells, precisions)
+                lock = merged(lock, earlier, judge.marked(others))
+            return lock, write_results(lock, self._workspace, added)
+
+    def _rows_on_file(self) -> list[Row]:
+        path = self._workspace.results / f"{self.lock.name}.csv"
+        return read_rows(path) if path.is_file() else []
 
 
 def _refuse_other_precision(lock: Lock, earlier: Lock) -> None:
-    """On other hardware, a slice of an unchanged spec would push every earlier row out."""
+    """On other hardware, a slice of an unchanged spec would make every earlier row stale."""
+    precisions = earlier.precisions()
     for name, pinned in lock.backbones.items():
-        before = earlier.backbones.get(name, pinned)["precision"]
+        before = precisions.get(name, pinned["precision"])
         if before != pinned["precision"] and lock.spec["protocol"]["precision"] == "auto":
             raise AweSpecError(
                 f"{lock.name} has results in {before}, and this device would add {pinned['precision']} "

@@ -1,27 +1,31 @@
-"""`awe-spec report` and `compare`. Given a results file, none of this imports torch."""
+"""`awe-spec report` and `compare`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from awe_spec.api.stored_results import Source, open_results
 from awe_spec.core.errors import AweSpecError, suggest
-from awe_spec.core.files import write_bytes
+from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
 from awe_spec.reports import formats
 from awe_spec.reports.compare import Difference, difference_tables, differences
 from awe_spec.reports.dvc_metrics import write_dvc_files
+from awe_spec.reports.folder import write_report
 from awe_spec.reports.published import against_published
 from awe_spec.reports.study import Study
 from awe_spec.reports.tables import Table, tables
-from awe_spec.results.lock import SUFFIX, Grid, read_lock, stored_lock
-from awe_spec.results.merging import settings_unlike
-from awe_spec.results.rows import Row, read_rows
+from awe_spec.results.lock import Grid
+from awe_spec.results.rows import Row, added_by_hand, describe_stale, read_rows
 
 if TYPE_CHECKING:
     import pandas
 
     from awe_spec.spec.fields import Spec
+
+log = logging.getLogger(__name__)
 
 _KINDS = (*formats.BY_SUFFIX, "pdf", "svg", "png", "html")
 
@@ -39,7 +43,7 @@ class Report:
 
 
 def report(
-    source: Spec | str | Path,
+    source: Source,
     workspace: Workspace | None = None,
     *,
     kinds: Sequence[str] = (),
@@ -73,27 +77,30 @@ def report(
         contents |= {name: content for name, content in figures.items() if name.rpartition(".")[2] in kinds}
         contents |= {"index.html": html_page(study, found, figures).encode()} if "html" in kinds else {}
     folder = Path(out) if out else workspace.reports / study.name
-    for name, content in contents.items():
-        write_bytes(folder / name, content)
+    edition = digest([study.grid.model_dump(), study.notes, [row.model_dump() for row in study.rows]])[:16]
+    write_report(folder, contents, edition, own_folder=folder.resolve().parent == workspace.reports)
     if not out:
         write_dvc_files(study, workspace.reports.parent)
     return Report(found, [folder / name for name in contents])
 
 
-def results_frame(source: Spec | str | Path, workspace: Workspace | None = None) -> pandas.DataFrame:
-    """One row per result, with the columns of the results file."""
+def results_frame(source: Source, workspace: Workspace | None = None) -> pandas.DataFrame:
+    """One row per current result, with the columns of the results file."""
     import pandas
 
-    rows = open_study(source, workspace or Workspace()).rows
-    return pandas.DataFrame([row.model_dump() for row in rows]).astype({"alpha": float})
+    study = open_study(source, workspace or Workspace())
+    for sentence in describe_stale(study.stale):
+        log.warning("Left out: %s", sentence)
+    rows = [row.model_dump() for row in study.rows]
+    return pandas.DataFrame(rows, columns=list(Row.model_fields)).astype({"alpha": float})
 
 
 def compare(
-    source: Spec | str | Path,
+    source: Source,
     methods: Sequence[str] = (),
     workspace: Workspace | None = None,
     *,
-    other: Spec | str | Path | None = None,
+    other: Source | None = None,
 ) -> Comparison:
     """Two methods of one spec, or with `other` the same methods in two specs or results files."""
     workspace = workspace or Workspace()
@@ -114,9 +121,15 @@ def compare(
     ]
     if not found:
         raise AweSpecError(
-            "The two have no backbone, dataset, shots and seed in common, so nothing can be paired."
+            " ".join(
+                [
+                    "The two have no current results with a backbone, dataset, shots and seed in common, so "
+                    "nothing can be paired.",
+                    *dict.fromkeys([*first.notes, *second.notes]),
+                ]
+            )
         )
-    return Comparison(found, difference_tables(found, first))
+    return Comparison(found, difference_tables(found, first, second))
 
 
 def summary(rows: Sequence[Row], spec: Spec, styled: bool = False) -> str:
@@ -128,24 +141,24 @@ def summary(rows: Sequence[Row], spec: Spec, styled: bool = False) -> str:
     )
 
 
-def open_study(source: Spec | str | Path, workspace: Workspace) -> Study:
-    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".csv":
-        path = Path(source)
-        beside = path.with_name(path.stem + SUFFIX)
-        return Study(path.stem, _rows(path), lock=read_lock(beside) if beside.is_file() else None)
-    from awe_spec.spec.load import as_spec
-
-    spec = as_spec(source)
-    lock = stored_lock(spec.name, workspace)
-    study = Study(spec.name, _rows(workspace.results / f"{spec.name}.csv"), Grid(**spec.grid()), lock)
-    if lock:
-        lock.results = list(filter(study.grid.has, lock.results))
-    if lock and (changed := settings_unlike(lock, spec.resolved())):
-        study.notes.append(f"Run with other settings than the spec has now: {', '.join(changed)}.")
+def open_study(source: Source, workspace: Workspace) -> Study:
+    stored = open_results(source, workspace)
+    if not stored.file.is_file() or not (rows := read_rows(stored.file)):
+        raise AweSpecError(f"{stored.file}: there are no results yet. Run the spec first.")
+    if (lock := stored.lock) is None:
+        return Study(stored.file.stem, rows, stored.grid)
+    added, on_file = (
+        added_by_hand(rows, lock.results),
+        {(row.label, row.run_id, row.accuracy) for row in rows},
+    )
+    listed = {row.label for row in set(rows) - set(added)}
+    lock.results = [
+        result
+        if (result.label, result.run_id, result.accuracy) in on_file
+        else result.model_copy(update={"stale": "its row in the results file"})
+        for result in lock.results
+        if result.label in listed
+    ]
+    study = Study(stored.file.stem, lock.results, lock=lock, added=added)
+    study.notes += stored.notes
     return study
-
-
-def _rows(path: Path) -> list[Row]:
-    if not path.is_file() or not (rows := read_rows(path)):
-        raise AweSpecError(f"{path}: there are no results yet. Run the spec first.")
-    return rows

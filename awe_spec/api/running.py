@@ -138,14 +138,12 @@ def _record(ended: Ended, recorder: Recorder) -> tuple[Path, dict[str, str]]:
             if error is None:
                 recorder.add(cell)
             else:
-                failures[cell] = error
+                failures[str(cell)] = error
     except BaseException:
         with suppress(OSError):
             recorder.save_so_far()
         raise
-    return recorder.finish({cell.run_id for cell in failures}), {
-        str(cell): why for cell, why in failures.items()
-    }
+    return recorder.finish(bool(failures)), failures
 
 
 def _announce(graph: Graph, backlog: Backlog, devices: list[torch.device]) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import torch
 
-from awe_spec.api.tracing import recorded_spec
+from awe_spec.api.status import status
+from awe_spec.api.stored_results import Source, is_results_file
 from awe_spec.core.errors import AweSpecError, DataError, ModelError, SpecError
 from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
@@ -16,21 +17,24 @@ from awe_spec.execution.backlog import Backlog
 from awe_spec.execution.environment import environment
 from awe_spec.execution.executor import Executor
 from awe_spec.execution.planner import Graph
-from awe_spec.execution.recording import add_result, start_lock
+from awe_spec.execution.recording import add_result, recorded_spec, start_lock
 from awe_spec.execution.selection import Selection
+from awe_spec.execution.staleness import changed_inputs
 from awe_spec.execution.store import Store
 from awe_spec.models.device import choose_device
 from awe_spec.results.lock import Lock, Result, find_result, stored_lock
-from awe_spec.results.rows import Row, read_rows
+from awe_spec.results.rows import NOT_IN_SPEC, Label, Row, read_rows
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.load import as_spec, is_spec_file
 
 
 @dataclass(frozen=True)
 class Verdict:
-    recorded: Result
+    label: Label
+    recorded: Result | None
+    """None if the cell has no result."""
     recomputed: Result | None
-    """None if it could not be computed."""
+    """None if it could not be computed, or is stale and so need not be."""
     differences: list[str]
     """Empty when the result matches."""
 
@@ -40,7 +44,7 @@ class Verdict:
 
 
 def verify(
-    target: Spec | str | Path,
+    target: Source,
     workspace: Workspace | None = None,
     *,
     sample: int | None = None,
@@ -48,73 +52,91 @@ def verify(
     device: str = "auto",
     progress: bool = True,
 ) -> list[Verdict]:
-    """Recompute a run id's result, or a spec's results, from the images and weights alone.
+    """Recompute results from the images and weights alone: a run id's, a spec's or a results file's.
 
     With no `tolerance`, every prediction must match. With one, for other hardware, accuracy may
-    differ by that many points. `sample` checks only so many results, the same ones each time.
+    differ by that many points. `sample` recomputes only so many results, the same ones each time.
+    A cell whose result is stale or missing never matches, whether it is in the sample or not.
     """
-    workspace = workspace or Workspace()
-    if isinstance(target, Spec) or is_spec_file(target):
-        spec = as_spec(target)
-        if (lock := stored_lock(spec.name, workspace)) is None or not lock.results:
-            raise AweSpecError(f"{workspace.results}: {spec.name} has no results to verify. Run it first.")
-        results = sorted(lock.results, key=lambda result: digest(result.run_id))[:sample]
-    else:
-        lock, result = find_result(str(target), workspace)
-        spec, results = recorded_spec(lock, workspace), [result]
+    workspace, chosen = workspace or Workspace(), choose_device(device)
+    lock, spec, results, verdicts = _to_verify(target, workspace, sample)
     groups = defaultdict(list)
     for result in results:
         groups[result.backbone, result.dataset, *result.borrowed_from].append(result)
-    chosen = choose_device(device)
-    published = {row.label: row for row in read_rows(workspace.results / f"{lock.name}.csv")}
-    verdicts = []
+    on_file = {(row.label, row.run_id): row for row in read_rows(workspace.results / f"{lock.name}.csv")}
     with workspace.in_use(), tempfile.TemporaryDirectory(prefix="verify-", dir=workspace.cache) as empty:
         scratch = Workspace(workspace.root, workspace.data, cache=Path(empty))
         for group in groups.values():
             for old, new in _recompute(group, spec, lock, scratch, chosen, progress):
-                differences = [new] if isinstance(new, str) else _differences(old, new, tolerance)
+                differences = _differences(old, new, tolerance) if isinstance(new, Result) else list(new)
                 if differences:
                     differences += _environment_changes(old, lock, chosen)
-                if published.get(old.label) != Row.model_validate(old.model_dump()):
+                if on_file.get((old.label, old.run_id)) != Row.model_validate(old.model_dump()):
                     differences.append(f"its row in {lock.name}.csv differs from the lock file")
-                verdicts.append(Verdict(old, None if isinstance(new, str) else new, differences))
-    return sorted(verdicts, key=lambda verdict: verdict.recorded.label)
+                verdicts.append(
+                    Verdict(old.label, old, new if isinstance(new, Result) else None, differences)
+                )
+    return sorted(verdicts, key=lambda verdict: verdict.label)
+
+
+def _to_verify(
+    target: Source, workspace: Workspace, sample: int | None
+) -> tuple[Lock, Spec, list[Result], list[Verdict]]:
+    """The results to recompute under a spec, and the verdicts on cells that have no current result."""
+    if not (isinstance(target, Spec) or is_spec_file(target) or is_results_file(target)):
+        home, result = find_result(str(target), workspace)
+        return home, recorded_spec(home.basis_of(result), workspace, [result.method]), [result], []
+    found = status(target, workspace)
+    if (lock := stored_lock(found.name, workspace)) is None or not lock.results:
+        raise AweSpecError(f"{workspace.results}: {found.name} has no results to verify. Run it first.")
+    verdicts = [Verdict(label, None, None, ["it has no result"]) for label in found.missing]
+    verdicts += [
+        Verdict(each.label, each, None, _stale_because(each.stale.split(", ")) + found.notes)
+        for each in found.stale
+    ]
+    current = {result.label for result in found.current}
+    results = [result for result in lock.results if result.label in current]
+    results = sorted(results, key=lambda result: digest(result.run_id))[:sample]
+    if is_results_file(target):
+        methods = {result.method for result in results or lock.results}
+        return lock, recorded_spec(lock, workspace, methods), results, verdicts
+    return lock, as_spec(target), results, verdicts
 
 
 def _recompute(
     group: Sequence[Result], spec: Spec, lock: Lock, scratch: Workspace, device: torch.device, progress: bool
-) -> Iterator[tuple[Result, Result | str]]:
-    """Each result, with its recomputation or the reason that there is none."""
+) -> Iterator[tuple[Result, Result | list[str]]]:
+    """Each result, with its recomputation or the reasons that there is none."""
     first, waiting = group[0], {result.label: result for result in group}
-    if spec.protocol.precision == "auto":  # as it was resolved then
-        spec = spec.with_protocol(precision=lock.backbones[first.backbone]["precision"])
+    precision = lock.basis_of(first).backbones[first.backbone]["precision"]
     methods = [entry.name for entry in spec.entries if any(result.method == entry.name for result in group)]
     only = Selection([first.backbone], [] if first.borrowed_from else [first.dataset], methods)
-    reason = "the spec no longer has this cell"
+    reasons = _stale_because([NOT_IN_SPEC])
     try:
-        graph = Graph(
-            spec.with_protocol(keep_checkpoints=False),
-            scratch,
-            device,
-            only,
-            commit=True,
-        )
+        spec = spec.with_protocol(precision=precision, keep_checkpoints=False)
+        graph = Graph(spec, scratch, device, only, commit=True)
+        for cell in graph.cells:
+            if cell.label in waiting and (changed := changed_inputs(waiting[cell.label], cell)):
+                yield waiting.pop(cell.label), _stale_because(changed)
         graph.keep_cells([cell for cell in graph.cells if cell.label in waiting])
         store, fresh = Store(scratch, bundles=False), start_lock(graph, scratch)
         for cell, error in Executor(graph, Backlog(graph, store), store, scratch, progress).finish_cells():
-            yield waiting.pop(cell.label), add_result(fresh, cell, store) if error is None else error
+            yield waiting.pop(cell.label), add_result(fresh, cell, store) if error is None else [error]
     except (DataError, ModelError, SpecError) as cause:
-        reason = str(cause)
+        reasons = [str(cause)]
     for result in waiting.values():
-        yield result, reason
+        yield result, reasons
+
+
+def _stale_because(kinds: Sequence[str]) -> list[str]:
+    return [
+        "the spec no longer has this cell" if kind == NOT_IN_SPEC else f"input differs: {kind}"
+        for kind in kinds
+    ]
 
 
 def _differences(old: Result, new: Result, tolerance: float) -> list[str]:
-    found = [
-        f"input differs: {name}"
-        for name in sorted(old.inputs | new.inputs)
-        if old.inputs.get(name) != new.inputs.get(name)
-    ]
+    found = []
     if abs(old.accuracy - new.accuracy) > tolerance:
         found.append(f"accuracy was {old.accuracy} and is now {new.accuracy}")
     if not tolerance and old.alpha != new.alpha:

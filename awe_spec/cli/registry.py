@@ -33,7 +33,7 @@ def splits(
 
 @commands.command()
 def verify(
-    target: Annotated[str, typer.Argument(metavar="RUN_ID|SPEC")],
+    target: Annotated[str, typer.Argument(metavar="RUN_ID|SPEC|RESULTS.csv")],
     sample: Annotated[
         int | None, typer.Option(min=1, help="Check only this many of a spec's results.")
     ] = None,
@@ -49,14 +49,45 @@ def verify(
     verdicts = awe_spec.verify(
         chosen, awe_spec.Workspace(data=data), sample=sample, tolerance=tolerance, device=device
     )
+    missing = [verdict.label for verdict in verdicts if verdict.recorded is None]
     for verdict in verdicts:
-        row = verdict.recorded
-        cell = f"{row.method} on {row.eval_set}, {shots_text(row.shots)}, seed {row.seed}"
-        print(f"{'match   ' if verdict.matches else 'MISMATCH'} {row.run_id}  {cell}: {row.accuracy:.2f}")
-        for difference in verdict.differences:
-            print(f"  - {difference}")
+        if row := verdict.recorded:
+            word = "match   " if verdict.matches else "MISMATCH"
+            print(f"{word} {row.run_id}  {_cell_text(row.label)}: {row.accuracy:.2f}")
+            for difference in verdict.differences:
+                print(f"  - {difference}")
+    if missing:
+        print(
+            f"MISSING  {len(missing)} cells have no result, such as {_cell_text(missing[0])}. Run the spec."
+        )
     if wrong := sum(not verdict.matches for verdict in verdicts):
-        sys.exit(f"{wrong} of {len(verdicts)} results do not match.")
+        sys.exit(f"{wrong} of {len(verdicts)} cells do not match.")
+
+
+def _cell_text(label: tuple[str, str, str, str, int, int]) -> str:
+    *_, eval_set, method, shots, seed = label
+    return f"{method} on {eval_set}, {shots_text(shots)}, seed {seed}"
+
+
+@commands.command()
+def status(
+    source: Annotated[Path, typer.Argument(metavar="SPEC", help="A spec, or a results CSV file.")],
+    overrides: Overrides = None,
+    data: Data = None,
+    stamp: Annotated[
+        Path | None, typer.Option(help="For DVC: a file to change whenever a result is stale.")
+    ] = None,
+) -> None:
+    """Say which results are current, which are stale because an input changed, and which are missing."""
+    from awe_spec.results.rows import describe_stale
+
+    chosen = awe_spec.load_spec(source, overrides) if overrides else source
+    found = awe_spec.status(chosen, awe_spec.Workspace(data=data), stamp=stamp)
+    print(
+        f"{found.name}: {len(found.current)} current, {len(found.stale)} stale, {len(found.missing)} missing"
+    )
+    for sentence in (*describe_stale(found.stale), *found.notes):
+        print(sentence)
 
 
 @commands.command()

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import awe_spec
+from awe_spec.cli.options import Data, Overrides
 
 commands = typer.Typer()
 
@@ -27,11 +28,16 @@ def report(
         Literal["paper"] | None, typer.Option(help="Set the results beside published figures.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder, in place of registry/reports/NAME.")] = None,
+    overrides: Overrides = None,
+    data: Data = None,
 ) -> None:
     """Write tables, figures and an HTML page from finished results."""
     from awe_spec.reports.formats import terminal
 
-    made = awe_spec.report(source, kinds=kinds or (), against_paper=bool(against), out=out)
+    chosen = awe_spec.load_spec(source, overrides) if overrides else source
+    made = awe_spec.report(
+        chosen, awe_spec.Workspace(data=data), kinds=kinds or (), against_paper=bool(against), out=out
+    )
     print(terminal(made.tables, sys.stdout.isatty()))
     for folder in {file.parent for file in made.files}:
         print(f"Wrote {len(made.files)} files to {os.path.relpath(folder)}")

@@ -31,7 +31,7 @@ def open_backbone(
         config = builtin_configs().get(split_name(name)[0])
         weights = Weights(name, read_json(config) if config else {}, {}, path="", sha256=name)
     precision = precision or choose_precision(spec.protocol.precision, weights.config, device)
-    return FeatureSource(Backbone(weights, device, precision), workspace.cache / "features")
+    return FeatureSource(Backbone(weights, device, precision), workspace.features)
 
 
 def note_in_bundle(name: str, weights: Weights, bundle: Path) -> None:

@@ -37,6 +37,8 @@ class EmbedText(Task):
     sentences: list[list[str]]
     prompts: list[str]
     """The sentences that came from templates, which must fit the model whole."""
+    stand_in: bool
+    """Whether the descriptions are not at hand, so that the sentences only serve to count the work."""
 
     @cached_property
     def _sentences_key(self) -> str:

@@ -126,10 +126,12 @@ class Graph:
         return self._lenders[dataset]
 
     def _text(self, backbone: str, entry: MethodEntry, dataset: Splits) -> EmbedText:
-        place = backbone, dataset.name, f"{entry.class_text} {entry.common.prompts}"
+        place = (
+            backbone,
+            dataset.name,
+            f"{entry.class_text} {entry.common.prompts} {entry.method.prompts_by_default}",
+        )
         if place not in self._texts:
-            sentences, prompts = self._sentences(self._entries[dataset.name], dataset.classes, entry)
-            self._texts[place] = EmbedText(
-                dataset.name, self.sources[backbone], dataset.classes, sentences, prompts
-            )
+            sentences = self._sentences(self._entries[dataset.name], dataset.classes, entry)
+            self._texts[place] = EmbedText(dataset.name, self.sources[backbone], dataset.classes, *sentences)
         return self._texts[place]

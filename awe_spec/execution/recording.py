@@ -2,48 +2,67 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
+from pydantic import ValidationError
+
+from awe_spec.core.errors import SpecError
 from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
-from awe_spec.data.splits import Splits
+from awe_spec.data.catalogue.recognising import catalogue_name
+from awe_spec.data.splits import AbsentSplits, Splits
 from awe_spec.execution.cell import Cell
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.scoring import ChooseAlpha
 from awe_spec.execution.store import Store
 from awe_spec.execution.task import in_order
-from awe_spec.methods.registry import code_of
+from awe_spec.methods.registry import origin_of
 from awe_spec.models.weights import local_path
-from awe_spec.results.lock import Grid, Lock, PinnedDataset, Result
+from awe_spec.results.lock import Basis, Grid, Lock, PinnedDataset, Result
 from awe_spec.spec.fields import Spec
 
 _CONFUSIONS_KEPT = 90  # all there can be among ten classes
 
 
-def start_lock(graph: Graph, workspace: Workspace) -> Lock:
-    spec = graph.spec
+def empty_lock(spec: Spec, workspace: Workspace) -> Lock:
+    """A lock with the spec in it, and as yet no weights, data or results."""
+
+    def relative(path: Path) -> str:
+        return Path(os.path.relpath(path, workspace.root)).as_posix()
+
     has_paths = (
         any(map(local_path, spec.backbones))
         or any(each.images for each in spec.all_sets)
         or any(each.descriptions or each.support for each in spec.datasets)
     )
-    backbones = {name: source.backbone for name, source in graph.sources.items()}
+    origins = {
+        entry.name: [origin for part in (entry.method, entry.rule) if part and (origin := origin_of(part))]
+        for entry in spec.entries
+    }
     return Lock(
         name=spec.name,
-        spec_folder=Path(os.path.relpath(spec.base, workspace.root)).as_posix() if has_paths else ".",
+        spec_file=relative(spec.file) if spec.file else None,
+        spec_folder=relative(spec.base) if has_paths else ".",
         spec=spec.resolved(),
         grid=Grid(**spec.grid()),
         non_default={entry.name: entry.non_default for entry in spec.entries if entry.non_default},
-        backbones={
-            name: {
-                "sha256": each.weights.sha256,
-                "quick_gelu": each.weights.config["quick_gelu"],
-                "precision": each.precision,
-            }
-            for name, each in backbones.items()
-        },
-        datasets={name: _pinned(splits, spec) for name, splits in graph.opened.items()},
+        plugins={name: found for name, found in origins.items() if found},
     )
+
+
+def start_lock(graph: Graph, workspace: Workspace) -> Lock:
+    lock = empty_lock(graph.spec, workspace)
+    for name, source in graph.sources.items():
+        weights, precision = source.backbone.weights, source.backbone.precision
+        lock.backbones[name] = {
+            "sha256": weights.sha256,
+            "quick_gelu": weights.config["quick_gelu"],
+            "precision": precision,
+        }
+    lock.datasets = {name: _pinned(splits, graph.spec) for name, splits in graph.opened.items()}
+    return lock
 
 
 def _pinned(splits: Splits, spec: Spec) -> PinnedDataset:
@@ -68,6 +87,19 @@ def input_digests(cell: Cell) -> dict[str, str]:
         for name, value in task.facts().items():
             facts[name].append(value)
     return {name: digest(values)[:12] for name, values in sorted(facts.items()) if name != "seed"}
+
+
+def remarks_on(cell: Cell) -> dict[str, Any]:
+    """The fields of a result that say how to read it, and that follow from the plan alone."""
+    method, rule, dataset = cell.entry.method, cell.entry.rule, cell.dataset
+    tuned_on = method.tuned_on | (rule.tuned_on if rule else frozenset())
+    remarks = {
+        "settings": cell.score.fit.method.model_dump(mode="json", include=method.left_to_dataset()),
+        "tuned_here": bool(tuned_on) and catalogue_name(dataset.name, dataset.classes) in tuned_on,
+    }
+    if isinstance(dataset, AbsentSplits):
+        return remarks
+    return remarks | {"same_shots": 0 < max(dataset.class_sizes) <= min(cell.shots, dataset.depth)}
 
 
 def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
@@ -96,8 +128,7 @@ def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
         shortfall=cell.dataset.shortfall(shots),
         carried=shots > cell.dataset.depth,
         inputs=input_digests(cell),
-        code=digest([fit.facts()["code"], cell.entry.rule and code_of(cell.entry.rule)])[:8],
-        text=fit.text.facts()["prompts"][:8],
+        **remarks_on(cell),
         predictions=score["predictions"],
         checkpoint=fit.key,
         environments=sorted(environments),
@@ -114,3 +145,20 @@ def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
     lock.environments |= environments
     lock.results.append(result)
     return result
+
+
+def recorded_spec(basis: Basis, workspace: Workspace, methods: Collection[str] | None = None) -> Spec:
+    """The spec as it ran. With `methods` it has only those, and so needs no other's plug-in."""
+    names = [each.get("name", each["method"]) for each in basis.spec["methods"]]
+    kept = [name for name in names if methods is None or name in methods]
+    try:
+        spec = Spec.model_validate(basis.spec | {"methods": list(map(basis.method, kept))})
+    except ValidationError as cause:
+        error = cause.errors()[0]
+        problem = error["msg"].removeprefix("Value error, ")
+        match error["loc"]:
+            case ("methods", int(index), *_) if origins := basis.plugins.get(kept[index]):
+                supplied = " and ".join(" ".join(list(each.values())[-2:]) for each in origins)
+                problem = f"{kept[index]} came from the plug-in {supplied}. Install that"
+        raise SpecError(f"The spec recorded for {basis.spec['name']} does not load: {problem}.") from None
+    return spec.at(workspace.root / basis.spec_folder)

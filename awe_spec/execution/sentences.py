@@ -21,16 +21,17 @@ def class_sentences(
     spec: Spec,
     workspace: Workspace,
     fetch: bool,
-) -> tuple[list[list[str]], list[str]]:
-    """Each class's sentences, and those among them that came from templates."""
-    default = DEFAULT_PROMPTS if dataset.images else catalogue()[dataset.name].templates
+) -> tuple[list[list[str]], list[str], bool]:
+    """Each class's sentences, those that came from templates, and whether the others are stand-ins."""
+    usual = DEFAULT_PROMPTS if dataset.images else catalogue()[dataset.name].templates
+    default = entry.method.prompts_by_default or usual
     filled = fill(
         [] if entry.class_text == "descriptions" else entry.common.prompts or dataset.prompts or default,
         classes,
     )
     prompts = [text for texts in filled for text in texts]
     if entry.class_text == "prompts":
-        return filled, prompts
+        return filled, prompts, False
     path = (
         spec.locate(dataset.descriptions)
         if dataset.descriptions
@@ -39,7 +40,7 @@ def class_sentences(
     described = (
         read_descriptions(path, classes) if path else [[name] * _USUAL_DESCRIPTIONS for name in classes]
     )
-    return [own + more for own, more in zip(filled, described, strict=True)], prompts
+    return [own + more for own, more in zip(filled, described, strict=True)], prompts, path is None
 
 
 def _catalogue_descriptions(

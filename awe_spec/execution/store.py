@@ -35,7 +35,7 @@ class Store:
     """Anything damaged counts as absent. Bundles pulled through DVC are read as well."""
 
     def __init__(self, workspace: Workspace, bundles: bool = True) -> None:
-        self.folder = workspace.cache / "tasks"
+        self.folder = workspace.tasks
         self._folders = [self.folder, *(sorted(workspace.bundles.glob("*/")) if bundles else ())]
         self._snapshots = workspace.cache / "snapshots"
         self._records: dict[str, tuple[Record, Path]] = {}

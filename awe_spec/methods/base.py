@@ -62,6 +62,8 @@ class Method(Settings):
     """Whether the seed matters even without shots."""
     text: ClassVar[str] = "prompts"
     """The default source of class vectors."""
+    prompts_by_default: ClassVar[tuple[str, ...]] = ()
+    """Its authors' templates, which replace the catalogue's unless the spec sets `prompts`."""
     reads_class_vectors: ClassVar[bool] = True
     """False for a method that builds its own prompts, on which `prompts` would have no effect."""
     tuned_on: ClassVar[frozenset[str]] = frozenset()

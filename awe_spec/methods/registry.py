@@ -58,6 +58,17 @@ def code_of(part: Method | Rule) -> list[object]:
     return [name_of(part), part.version, _sources.get(type(part))]
 
 
+def origin_of(part: Method | Rule) -> dict[str, str] | None:
+    """The module of a plug-in, and its package and version if it was installed as one."""
+    if type(part) not in _sources:
+        return None
+    module = type(part).__module__
+    for plugin in entry_points(group=ENTRY_POINT_GROUP):
+        if plugin.dist and plugin.module.partition(".")[0] == module.partition(".")[0]:
+            return {"module": module, "package": plugin.dist.name, "version": plugin.dist.version}
+    return {"module": module}
+
+
 def available() -> dict[str, tuple[type[Method], type[Rule] | None]]:
     """Every name a spec can use, with its method and its rule for alpha."""
     _import_all()

@@ -23,9 +23,13 @@ class Difference:
     mean: float
     interval: tuple[float, float] | None
     """95%, or None with too few seeds."""
+    same_shots: bool = False
+    """Whether every seed had the same shots, so that seeds say nothing about their draw."""
 
     @property
     def verdict(self) -> str:
+        if self.same_shots:
+            return "cannot tell: every seed had the same shots"
         if self.interval is None:
             return "too few seeds to tell"
         return (
@@ -60,8 +64,19 @@ def differences(first: Study, method: str, second: Study, other: str) -> Iterato
                 values = [
                     fmean(part[seed] for part in parts) for seed in sorted(set.intersection(*map(set, parts)))
                 ]
+                same_shots = len(values) > 1 and all(
+                    any(
+                        row.same_shots
+                        for study, each in ((first, method), (second, other))
+                        for row in study.cell_rows(backbone, pair, each, k)
+                    )
+                    for pair in pairs
+                )
                 if values:
-                    yield Difference(name, backbone, dataset, k, len(values), fmean(values), interval(values))
+                    bounds = None if same_shots else interval(values)
+                    yield Difference(
+                        name, backbone, dataset, k, len(values), fmean(values), bounds, same_shots
+                    )
 
 
 def _by_seed(
@@ -97,7 +112,7 @@ def _by_seed(
     }
 
 
-def difference_tables(found: Sequence[Difference], study: Study) -> list[Table]:
+def difference_tables(found: Sequence[Difference], study: Study, other: Study) -> list[Table]:
     lines: dict[str, list[Line]] = {}
     for each in found:
         bounds = "{:+.2f} to {:+.2f}".format(*each.interval) if each.interval else None
@@ -118,7 +133,10 @@ def difference_tables(found: Sequence[Difference], study: Study) -> list[Table]:
     ]
     if any(row.capped or row.shortfall for row in study.rows):
         notes.append("Some results are capped or short of shots. `awe-spec report` marks which.")
-    notes += study.notes
+    compared = {name for each in found for name in each.methods.split(" - ")}
+    if tuned := sorted({row.method for row in study.rows if row.tuned_here} & compared):
+        notes.append(f"The constants of {' and '.join(tuned)} were chosen on some of these datasets.")
+    notes += dict.fromkeys([*study.notes, *other.notes])
     return [
         Table(title, ["Shots", "Seeds", "Difference", "95% interval", "Verdict"], each, notes)
         for title, each in lines.items()

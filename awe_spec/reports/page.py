@@ -27,7 +27,7 @@ def html_page(study: Study, tables: Sequence[Table], figures: Mapping[str, bytes
         if name.endswith(".svg")
     }
     by_set = defaultdict(list)
-    for row in study.rows:
+    for row in sorted([*study.rows, *study.stale], key=lambda row: row.label):
         by_set[f"{pair_name((row.dataset, row.eval_set))}, {row.backbone}"].append(row)
     return template.render(
         study=study,

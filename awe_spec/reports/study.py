@@ -1,21 +1,24 @@
 """A spec's results, set against the cells that it asks for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
+from awe_spec.core.errors import first_few
 from awe_spec.results.lock import Grid, Lock
-from awe_spec.results.rows import Row
+from awe_spec.results.rows import Row, describe_stale
 
 Pair = tuple[str, str]
 """A dataset that was trained on, and a test set that was scored."""
 
-CAPPED, CARRIED, SHORT = "*", "†", "‡"
+CAPPED, CARRIED, SHORT, SAME_SHOTS, TUNED = "*", "†", "‡", "§", "¶"
 MARKS = {
     CAPPED: "tested, or validated, on a capped subset of the images",
     CARRIED: "carried forward: a dataset has fewer images a class than this, and all were used",
     SHORT: "some classes have fewer images than this",
+    SAME_SHOTS: "every seed had the same shots, as a dataset has no others, so the spread is too small",
+    TUNED: "the method's constants were chosen on this dataset, which flatters it",
 }
 _LABEL_ORDER = ("none", "shots", "shots+val", "test")
 
@@ -32,6 +35,8 @@ class Summary:
     have: int
     want: int
     marks: str
+    stale: int
+    """How many of the results that it lacks are stored, but stale."""
 
     @property
     def complete(self) -> bool:
@@ -39,24 +44,64 @@ class Summary:
 
     @property
     def caveats(self) -> str:
-        return self.marks + ("" if self.complete else f" ({self.have}/{self.want})")
+        stale = f", {self.stale} stale" if self.stale and self.mean is not None else ""
+        return self.marks + ("" if self.complete else f" ({self.have}/{self.want}{stale})")
 
 
 class Study:
+    """Only current rows reach a summary, and so a table, figure, ranking or comparison.
+
+    `added` has rows that a user typed into the results file. They are shown, but never ranked.
+    """
+
     def __init__(
-        self, name: str, rows: Sequence[Row], grid: Grid | None = None, lock: Lock | None = None
+        self,
+        name: str,
+        rows: Sequence[Row],
+        grid: Grid | None = None,
+        lock: Lock | None = None,
+        added: Sequence[Row] = (),
     ) -> None:
-        self.name, self.rows, self.lock = name, rows, lock
+        self.name = name
+        self.lock = lock and lock.model_copy(update={"results": lock.current})
         self.grid = grid or (lock.grid if lock else _grid_seen(rows))
         self.notes = [
             f"{name} is not the published version: {'; '.join(each.departures)}."
             for name, each in (lock.datasets if lock else {}).items()
             if each.departures
         ]
-        self._by_label = {row.label: row for row in rows}
+        self.stale = [row for row in rows if row.stale]
+        if self.stale:
+            self.notes += [*describe_stale(self.stale), "Stale results are left out. Run the spec again."]
+        self._added_methods: set[str] = set()
+        self.rows = [*(row for row in rows if not row.stale), *self._admit(added)]
+        self._by_label = {row.label: row for row in self.rows}
+        self._stale_cells = Counter(row.label[:5] for row in self.stale if self.grid.has(row))
         self._by_method: dict[str, list[Row]] = defaultdict(list)
-        for row in rows:
+        for row in (*self.rows, *self.stale):
             self._by_method[row.method].append(row)
+
+    def _admit(self, added: Sequence[Row]) -> list[Row]:
+        """Give added rows lines of their own, where the tables have their backbone and dataset."""
+        grid = self.grid
+        shown = [
+            row
+            for row in added
+            if row.method not in grid.shots
+            and row.backbone in grid.backbones
+            and row.eval_set in grid.eval_sets.get(row.dataset, ())
+        ]
+        if left_out := sorted({f"{row.method} on {row.eval_set}" for row in set(added) - set(shown)}):
+            self.notes.append(
+                f"Rows added by hand for {first_few(left_out)} are left out. They need one of the spec's "
+                "backbones and datasets, and a method name that the spec does not use."
+            )
+        self._added_methods = {row.method for row in shown}
+        for method in sorted(self._added_methods):
+            own = _grid_seen([row for row in shown if row.method == method])
+            grid = grid.model_copy(update={"shots": grid.shots | own.shots, "seeds": grid.seeds | own.seeds})
+        self.grid = grid
+        return shown
 
     @property
     def methods(self) -> list[str]:
@@ -107,7 +152,10 @@ class Study:
             CAPPED: any(row.capped for row in rows),
             CARRIED: any(row.carried for row in rows),
             SHORT: any(row.shortfall and not row.carried for row in rows),
+            SAME_SHOTS: len(by_seed) > 1 and any(row.same_shots for row in rows),
+            TUNED: any(row.tuned_here for row in rows),
         }
+        k = shots if self.uses_shots(method) else 0
         marks = "".join(mark for mark, raised in flags.items() if raised)
         return Summary(
             fmean(means) if means else None,
@@ -116,6 +164,7 @@ class Study:
             len(rows),
             want,
             marks,
+            sum(self._stale_cells[backbone, *pair, method, k] for pair in pairs),
         )
 
     def labels(self, method: str) -> str:
@@ -123,7 +172,11 @@ class Study:
         if not rows:
             return "not run"
         used = max((row.labels_used for row in rows), key=_LABEL_ORDER.index)
-        return used + (", transductive" if any(row.transductive for row in rows) else "")
+        transductive = ", transductive" if any(row.transductive for row in rows) else ""
+        return used + transductive + (", added by hand" if method in self._added_methods else "")
+
+    def is_ranked(self, method: str) -> bool:
+        return not self.is_oracle(method) and method not in self._added_methods
 
     def is_oracle(self, method: str) -> bool:
         return any(row.labels_used in ("shots+val", "test") for row in self._by_method[method])

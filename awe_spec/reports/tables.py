@@ -63,7 +63,7 @@ def tables(study: Study) -> list[Table]:
 
 
 def _table(study: Study, title: str, columns: Mapping[str, Column]) -> Table:
-    methods = sorted(study.methods, key=study.is_oracle)
+    methods = sorted(study.methods, key=study.is_ranked, reverse=True)
     cells = {
         method: [study.summary(backbone, pairs, method, k) for backbone, pairs, k in columns.values()]
         for method in methods
@@ -77,7 +77,7 @@ def _table(study: Study, title: str, columns: Mapping[str, Column]) -> Table:
             if (each := cells[method][index])
             and each.mean is not None
             and each.complete
-            and not study.is_oracle(method)
+            and study.is_ranked(method)
         }
         podium = sorted(set(ranked.values()), reverse=True)[: min(2, len(ranked) - 1)]
         for method in methods:
@@ -103,10 +103,12 @@ def _table(study: Study, title: str, columns: Mapping[str, Column]) -> Table:
         notes.append("(n/m): only n of m results exist. An average is given only when all do.")
     if any(map(study.is_oracle, methods)):
         notes.append("Methods that use validation or test labels are listed last and not ranked.")
+    if any("added by hand" in study.labels(method) for method in methods):
+        notes.append("Rows that were added to the results file by hand are not ranked.")
     if any("transductive" in study.labels(method) for method in methods):
         notes.append("Transductive methods saw the test images, without their labels.")
     lines = [
-        Line(method, study.labels(method), study.is_oracle(method), entries[method]) for method in methods
+        Line(method, study.labels(method), not study.is_ranked(method), entries[method]) for method in methods
     ]
     return Table(title, list(columns), lines, notes + study.notes)
 
@@ -114,7 +116,8 @@ def _table(study: Study, title: str, columns: Mapping[str, Column]) -> Table:
 def _entry(summary: Summary | None, rank: int) -> Entry:
     if summary is None:
         return Entry("n/a")
-    text = "missing" if summary.mean is None else f"{summary.mean:.2f}"
+    absent = "stale" if summary.stale else "missing"
+    text = absent if summary.mean is None else f"{summary.mean:.2f}"
     text += ("" if summary.spread is None else f" ± {summary.spread:.2f}") + summary.caveats
     mean, spread = (None if value is None else round(value, 4) for value in (summary.mean, summary.spread))
     numbers: dict[str, float | int | str | None] = {
@@ -124,5 +127,6 @@ def _entry(summary: Summary | None, rank: int) -> Entry:
         "expected": summary.want,
         "marks": summary.marks,
         "rank": rank or None,
+        "stale": summary.stale,
     }
     return Entry(text, rank, numbers)

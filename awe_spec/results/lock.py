@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 from awe_spec.core.errors import AweSpecError, DataError
 from awe_spec.core.files import read_versioned, write_json
 from awe_spec.core.workspace import Workspace
-from awe_spec.results.rows import Row, write_rows
+from awe_spec.results.rows import Label, Row, write_rows
 
-LOCK_VERSION = 1
+LOCK_VERSION = 2
 SUFFIX = ".lock.json"
 
 
@@ -20,10 +20,10 @@ class Result(Row):
 
     inputs: dict[str, str]
     """A digest of each kind of input: weights, prompts, shots, settings and so on."""
-    code: str = ""
-    """A digest of the method's code, which results must share to be averaged."""
-    text: str = ""
-    """The same for the sentences behind its class vectors."""
+    basis: str = ""
+    """For a stale result, the key in the lock's `earlier` of what it was computed from."""
+    settings: dict[str, Any] = {}
+    """The method's settings that depend on the dataset, as they ran."""
     predictions: str
     """A digest of the predicted labels."""
     checkpoint: str
@@ -37,6 +37,11 @@ class Result(Row):
     """Correct test images in each class."""
     confusions: list[tuple[int, int, int]] = []
     """The commonest mistakes, as (true class, predicted class, count)."""
+
+    @property
+    def datasets(self) -> set[str]:
+        """All whose images it used."""
+        return {self.dataset, self.eval_set, *self.borrowed_from}
 
 
 class PinnedDataset(BaseModel):
@@ -73,6 +78,17 @@ class Grid(BaseModel):
             and row.seed in self.seeds[row.method]
         )
 
+    def labels(self) -> list[Label]:
+        return [
+            (backbone, dataset, eval_set, method, k, seed)
+            for backbone in self.backbones
+            for dataset, eval_sets in self.eval_sets.items()
+            for eval_set in eval_sets
+            for method, shots in self.shots.items()
+            for k in shots
+            for seed in self.seeds[method]
+        ]
+
     def limited_to(self, rows: Sequence[Row]) -> Grid:
         """Without the backbones, datasets, methods and shots that have no row at all."""
         backbones, datasets, _, methods, shots, _ = map(set, zip(*(row.label for row in rows), strict=True))
@@ -86,51 +102,112 @@ class Grid(BaseModel):
         )
 
 
-class Lock(BaseModel):
-    version: int = LOCK_VERSION
-    name: str
+class Basis(BaseModel):
+    """What a run's results were computed from."""
+
     spec_folder: str
     """Where the spec's relative paths start, relative to the workspace."""
     spec: dict[str, Any]
-    """With every default filled in."""
-    grid: Grid
+    """With every default filled in, but for the settings that depend on the dataset."""
     non_default: dict[str, dict[str, Any]] = {}
     """For each method, the settings that departed from its recipe."""
+    plugins: dict[str, list[dict[str, str]]] = {}
+    """For each method from outside this package, the module, package and version that supplied it."""
     backbones: dict[str, dict[str, Any]] = {}
     datasets: dict[str, PinnedDataset] = {}
-    environments: dict[str, dict[str, str]] = {}
-    curves: dict[str, dict[str, list[float]]] = {}
-    results: list[Result] = []
 
     def method(self, name: str) -> dict[str, Any]:
         return next(dict(each) for each in self.spec["methods"] if each.get("name", each["method"]) == name)
 
+    def dataset(self, name: str) -> dict[str, Any]:
+        every = (each for own in self.spec["datasets"] for each in (own, *own["eval_sets"]))
+        return next((dict(each) for each in every if each["name"] == name), {})
 
-def write_results(lock: Lock, workspace: Workspace) -> Path:
-    """Write the lock and the CSV, sorted so that neither depends on the order of work."""
-    results = sorted(lock.results, key=lambda result: result.label)
-    document = lock.model_dump(mode="json", exclude={"results"})
-    used = {key for result in results for key in (*result.curves.values(), *result.environments)}
-    for name in ("backbones", "datasets", "environments", "curves"):
-        document[name] = {
-            key: value
-            for key, value in sorted(document[name].items())
-            if key in used or name in ("backbones", "datasets")
+
+class Lock(Basis):
+    """A spec's results. It is itself the basis of the current ones."""
+
+    version: int = LOCK_VERSION
+    name: str
+    spec_file: str | None = None
+    """Relative to the workspace. No other spec file may write these results."""
+    grid: Grid
+    earlier: dict[str, Basis] = {}
+    """The bases of stale results, so that they can still be traced and exported."""
+    environments: dict[str, dict[str, str]] = {}
+    curves: dict[str, dict[str, list[float]]] = {}
+    results: list[Result] = []
+
+    @property
+    def current(self) -> list[Result]:
+        return [result for result in self.results if not result.stale]
+
+    @property
+    def stale(self) -> list[Result]:
+        return [result for result in self.results if result.stale]
+
+    def basis_of(self, result: Result) -> Basis:
+        return self.earlier[result.basis] if result.basis else self
+
+    def settings_of(self, result: Result) -> dict[str, Any]:
+        """The method's entry in the spec, with every setting as it ran."""
+        return self.basis_of(result).method(result.method) | result.settings
+
+    def precisions(self) -> dict[str, Any]:
+        """What each backbone's results were computed in. Current results count before stale ones."""
+        return {
+            result.backbone: self.basis_of(result).backbones[result.backbone]["precision"]
+            for result in (*self.stale, *self.current)
         }
+
+
+def write_results(lock: Lock, workspace: Workspace, added: Sequence[Row] = ()) -> Path:
+    """Write the CSV and the lock, sorted so that neither depends on the order of work.
+
+    `added` has the rows that a user put in the CSV.
+    """
+    results = sorted(lock.results, key=lambda result: result.label)
+    document: dict[str, Any] = {"version": LOCK_VERSION, "name": lock.name}
+    document |= lock.model_dump(mode="json", exclude={"version", "results"})
+    used = {
+        key for result in results for key in (result.basis, *result.curves.values(), *result.environments)
+    }
+    for name in ("earlier", "environments", "curves"):
+        document[name] = {key: value for key, value in sorted(document[name].items()) if key in used}
+    for name in ("backbones", "datasets"):
+        document[name] = dict(sorted(document[name].items()))
     document["results"] = [result.model_dump(mode="json", exclude_defaults=True) for result in results]
+    # The lock goes last. The other way round, a kill would leave old rows that seem added by hand.
+    write_rows(path := workspace.results / f"{lock.name}.csv", [*results, *added])
     write_json(workspace.results / f"{lock.name}{SUFFIX}", document)
-    write_rows(workspace.results / f"{lock.name}.csv", results)
-    return workspace.results / f"{lock.name}.csv"
+    return path
 
 
 def read_lock(path: Path) -> Lock:
     try:
-        return Lock.model_validate(read_versioned(path, LOCK_VERSION))
+        lock = Lock.model_validate(read_versioned(path, LOCK_VERSION))
     except ValidationError as cause:
         place = ".".join(map(str, cause.errors()[0]["loc"]))
         raise DataError(
             f"{path}: {place} is not valid. Restore the file, or delete it and run the spec again."
         ) from None
+    if lock.version == 1:
+        _forget_overruled_defaults(lock)
+    return lock
+
+
+def _forget_overruled_defaults(lock: Lock) -> None:
+    """Version 1 listed these defaults as if the user had set them, though published values ran."""
+    cache = {"cache_weight", "max_sharpness", "max_cache_weight"}
+    overruled = {
+        "tip-adapter": cache,
+        "tip-adapter-f": cache | {"epochs"},
+        "tda": {"cache_weight", "sharpness"},
+    }
+    for entry in lock.spec["methods"]:
+        chosen = lock.non_default.get(entry.get("name", entry["method"]), {})
+        for key in overruled.get(entry["method"], set()) - chosen.keys() if entry.get("official") else ():
+            entry.pop(key, None)
 
 
 def stored_lock(name: str, workspace: Workspace) -> Lock | None:

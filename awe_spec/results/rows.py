@@ -2,16 +2,20 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from awe_spec.core.errors import DataError
+from awe_spec.core.errors import DataError, first_few
 from awe_spec.core.files import read_limited, write_text
 
 LabelsUsed = Literal["none", "shots", "shots+val", "test"]
+type Label = tuple[str, str, str, str, int, int]
+"""Names a cell: its backbone, dataset, test set, method, shots and seed."""
+NOT_IN_SPEC = "not in the spec"
 _FORMULA_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
 
 
@@ -30,7 +34,8 @@ class Row(BaseModel):
     """In percent."""
     alpha: float | None = None
     labels_used: LabelsUsed
-    run_id: str
+    run_id: str = ""
+    """Empty in a row that was added by hand."""
     alpha_source: str = ""
     transductive: bool = False
     """Whether the method saw the test images, without their labels, before predicting."""
@@ -41,9 +46,15 @@ class Row(BaseModel):
     """How many images the classes lack, in all, to have `shots` each."""
     carried: bool = False
     """Whether no class has `shots` images, so that this repeats the dataset's largest training."""
+    same_shots: bool = False
+    """Whether the shots are all the training images there are, so that every seed has the same ones."""
+    tuned_here: bool = False
+    """Whether the method's constants were chosen on this dataset."""
+    stale: str = ""
+    """The inputs that have changed since it was computed. Empty for a current result."""
 
     @property
-    def label(self) -> tuple[str, str, str, str, int, int]:
+    def label(self) -> Label:
         return self.backbone, self.dataset, self.eval_set, self.method, self.shots, self.seed
 
 
@@ -89,5 +100,24 @@ def read_rows(path: Path) -> list[Row]:
         number, column = error["loc"][:2]
         raise DataError(
             f"{path}:{int(number) + 2}: {column}: {error['msg'].lower()}. "
-            "Restore the file, or run the spec again."
+            "Correct the row, or delete the file and run the spec again."
         ) from None
+
+
+def added_by_hand(rows: Iterable[Row], computed: Iterable[Row]) -> list[Row]:
+    """The rows of a results file that no run put there."""
+    labels = {row.label for row in computed}
+    return [row for row in rows if not (row.run_id and row.label in labels)]
+
+
+def describe_stale(rows: Iterable[Row]) -> list[str]:
+    """A sentence for each cause of staleness among these rows."""
+    by_cause = defaultdict(list)
+    for row in rows:
+        by_cause[row.stale].append(row.method)
+    return [
+        f"{len(methods)} stale result{'s' * (len(methods) > 1)} of {first_few(sorted(set(methods)))} "
+        f"({cause if cause == NOT_IN_SPEC else f'changed: {cause}'})."
+        for cause, methods in sorted(by_cause.items())
+        if cause
+    ]

@@ -1,5 +1,6 @@
 """Reading a spec file, and turning each mistake into a line of advice."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ from awe_spec.core.files import read_limited
 from awe_spec.core.settings import as_list
 from awe_spec.core.shipped import shipped
 from awe_spec.spec.fields import DatasetEntry, MisfitError, Protocol, Spec
+from awe_spec.spec.idle_settings import idle_method_settings, unread_dataset_settings
 from awe_spec.spec.method_entry import setting_names
 from awe_spec.spec.overrides import apply_override
 from awe_spec.spec.yaml_tree import Place, YamlTree
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 20
 _MISTAKES_SHOWN = 10
@@ -28,15 +32,47 @@ def load_spec(path: str | Path, overrides: Sequence[str] = ()) -> Spec:
     tree = YamlTree(read_limited(path, MAX_BYTES, SpecError), str(path))
     if not isinstance(tree.value, dict):
         raise SpecError(f"{path}:1: expected the keys backbones, datasets, protocol and methods.")
-    document = {"name": path.stem} | {key: value for key, value in tree.value.items() if value is not None}
+    document: dict[str, Any] = {"name": path.stem} | {
+        key: value for key, value in tree.value.items() if value is not None
+    }
     origins = {place: f"{path}:{line}" for place, line in tree.lines.items()}
+    broadcast: set[Place] = set()
     for override in overrides:
         for changed in apply_override(document, override):
             origins = {place: origin for place, origin in origins.items() if place[: len(changed)] != changed}
             origins[changed] = f"--set {override}"
             origins.setdefault(changed[:1], origins[changed])
+            if override.strip().startswith("methods.*."):
+                broadcast.add(changed)
+    spec = _validated(document, origins)
+    # `methods.*` means the methods on which the setting has an effect.
+    if spared := broadcast.intersection(place for place, _ in idle_method_settings(spec)):
+        for _, index, key in spared:
+            del document["methods"][index][key]
+        spec = _validated(document, origins)
+    spec = spec.at(path.parent, path, bool(overrides))
+    _check_for_idle_settings(spec, origins)
+    return spec
+
+
+def _check_for_idle_settings(spec: Spec, origins: dict[Place, str]) -> None:
+    if idle := [f"{_origin(place, origins)}: {message}" for place, message in idle_method_settings(spec)]:
+        raise SpecError("\n".join(idle[:_MISTAKES_SHOWN]))
+    for place, message in unread_dataset_settings(spec):
+        match place:
+            case ("datasets", int(index), "descriptions" | "support" as key):
+                if not (file := spec.locate(getattr(spec.datasets[index], key))).exists():
+                    raise SpecError(f"{_origin(place, origins)}: {file} does not exist, and {message}")
+        log.warning("%s: %s", _origin(place, origins), message)
+
+
+def _origin(place: Place, origins: dict[Place, str]) -> str:
+    return next(origins[place[:end]] for end in range(len(place), -1, -1) if place[:end] in origins)
+
+
+def _validated(document: dict[str, Any], origins: dict[Place, str]) -> Spec:
     try:
-        return Spec.model_validate(document).at(path.parent, path, bool(overrides))
+        return Spec.model_validate(document)
     except ValidationError as cause:
         errors = [error for error in cause.errors() if error["type"] != "default_factory_not_called"]
         # A misspelt key is also a missing one. Its suggestion says all that is needed.
@@ -60,7 +96,7 @@ def as_spec(spec: Spec | str | Path) -> Spec:
 def _explain(error: ErrorDetails, document: dict[str, Any], origins: dict[Place, str]) -> str:
     cause = error.get("ctx", {}).get("error")
     place = cause.place if isinstance(cause, MisfitError) else error["loc"]
-    origin = next(origins[place[:end]] for end in range(len(place), -1, -1) if place[:end] in origins)
+    origin = _origin(place, origins)
     field = ".".join(part for part in place if isinstance(part, str))
     if error["type"] == "extra_forbidden":
         return f"{origin}: unknown key '{place[-1]}'. {_suggest_key(place, document)}"

@@ -56,6 +56,18 @@ class MethodEntry:
             or value != fields[key].get_default(call_default_factory=True, validated_data=settings)
         }
 
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that were written but have no effect, each with why."""
+        method, idle = self.method, self.method.idle_settings()
+        if "shots" not in method.declared():
+            idle["shots"] = "it uses no shots"
+        if self.class_text == "descriptions":
+            idle["prompts"] = "its class vectors come from descriptions; `class_text: both` uses the two"
+        if not method.reads_class_vectors:
+            idle |= dict.fromkeys(("prompts", "class_text"), "it builds its own prompt; see `context_init`")
+        values = {key: getattr(part, key) for part in (self.common, method) for key in part.model_fields_set}
+        return {key: why for key, why in idle.items() if values.get(key) is not None}
+
     def dump(self) -> dict[str, Any]:
         return self.common.model_dump(mode="json", exclude_none=True) | self.settings
 

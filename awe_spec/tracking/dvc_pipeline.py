@@ -1,7 +1,8 @@
-"""Writing a dvc.yaml: a stage per dataset for its manifests, and two per spec to run and report."""
+"""Writing a dvc.yaml: a stage per dataset for its manifests, and three per spec to check, run and report."""
 
 import os
 import shlex
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -32,7 +33,7 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
     except YAMLError:
         raise AweSpecError(f"{file}: not valid YAML. Fix or remove it.") from None
     present = document["stages"] = document.get("stages") or {}
-    gone = _drop_deleted_specs(present, workspace)
+    gone = _drop_former_specs(present, specs, workspace)
     _drop_old_splits(present, gone | {_relative(spec.file, workspace) for spec in specs}, keep=set(stages))
     for name, stage in stages.items():
         earlier = present.get(name, stage)
@@ -46,7 +47,8 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
             ]
             stage["cmd"] = sorted({*others, *stage["cmd"]})
             stage["deps"] = sorted({*(shlex.split(command)[2] for command in others), *stage["deps"]})
-        present[name] = stage if folder == "." else {"wdir": folder} | stage
+        stage = stage if folder == "." else {"wdir": folder} | stage
+        present[name] = _with_users_additions(stage, earlier, present, workspace)
     # As whole folders, so that specs that have not run are simply absent.
     views = {
         "metrics": "registry/metrics",
@@ -60,19 +62,61 @@ def write_pipeline(specs: Sequence[Spec], workspace: Workspace, file: Path) -> l
     return list(stages)
 
 
-def _drop_deleted_specs(present: dict[str, Any], workspace: Workspace) -> set[str]:
-    """Remove the stages that run and report them, and return their files."""
-    gone = set()
+def _with_users_additions(
+    stage: dict[str, Any], earlier: dict[str, Any], present: dict[str, Any], workspace: Workspace
+) -> dict[str, Any]:
+    """The new stage, with the dependencies, outputs and other keys that a user gave the earlier one."""
+    made = {_path_of(out) for each in present.values() for out in each.get("outs", ())}
+
+    def still_wanted(path: str) -> bool:
+        ours = path.startswith("registry/splits/")
+        return not ours and (
+            "${" in path or "://" in path or path in made or (workspace.root / path).exists()
+        )
+
+    kept = dict(earlier) | stage
+    deps = [path for path in earlier.get("deps", ()) if path not in stage["deps"] and still_wanted(path)]
+    outs = [out for out in earlier.get("outs", ()) if _path_of(out) not in map(_path_of, stage["outs"])]
+    return kept | {"deps": [*stage["deps"], *deps], "outs": [*stage["outs"], *outs]}
+
+
+def _path_of(out: str | dict[str, Any]) -> str:
+    return out if isinstance(out, str) else next(iter(out))
+
+
+def _drop_former_specs(present: dict[str, Any], specs: Sequence[Spec], workspace: Workspace) -> set[str]:
+    """Remove the stages of specs that were deleted or renamed, and return their files.
+
+    Their reports and metrics go too, or DVC would go on showing them. Their results stay.
+    """
+    names, gone = {_relative(spec.file, workspace): _stage_name(spec.name) for spec in specs}, set()
     for name, stage in list(present.items()):
         command = str(as_list(stage.get("cmd"))[0])
         if name.startswith("run-") and command.startswith("awe-spec run ") and command.endswith(" --bundle"):
-            file, report = shlex.split(command)[2], name.removeprefix("run-")
-            if not (workspace.root / file).is_file():
-                gone.add(file)
-                del present[name]
-                if str(present.get(report, {}).get("cmd")).startswith("awe-spec report "):
-                    del present[report]
+            file, former = shlex.split(command)[2], name.removeprefix("run-")
+            if (workspace.root / file).is_file() and names.get(file, former) == former:
+                continue
+            gone.add(file)
+            for each in (f"status-{former}", name, former):
+                if str(as_list(present.get(each, {}).get("cmd"))[0]).startswith("awe-spec "):
+                    del present[each]
+            _remove_views(Path(_path_of(stage["outs"][0])).stem, workspace)
     return gone
+
+
+def _remove_views(name: str, workspace: Workspace) -> None:
+    report, *files = (workspace.root / path for path in (*_views_of(name), _stamp_of(name)))
+    shutil.rmtree(report, ignore_errors=True)
+    for file in files:
+        file.unlink(missing_ok=True)
+
+
+def _views_of(name: str) -> list[str]:
+    return [f"registry/reports/{name}", f"registry/metrics/{name}.json", f"registry/plots/{name}.json"]
+
+
+def _stamp_of(name: str) -> str:
+    return f"registry/status/{name}.txt"
 
 
 def _drop_old_splits(present: dict[str, Any], files: set[str], keep: set[str]) -> None:
@@ -108,11 +152,18 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
         extras = (path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support))
         own_files = filter(None, [*map(local_path, spec.backbones), *extras])
         results = [f"registry/results/{spec.name}{suffix}" for suffix in (".csv", ".lock.json")]
-        for name in map(_stage_name, (f"run-{spec.name}", spec.name)):
+        for name in map(_stage_name, (f"status-{spec.name}", f"run-{spec.name}", spec.name)):
             if name in running or name in splitting:
                 raise AweSpecError(
                     f"{file}: its DVC stage '{name}' is another's too. Give the spec another `name`."
                 )
+        # DVC cannot see installed code, and would hash every image. This stage asks for it, in seconds.
+        running[_stage_name(f"status-{spec.name}")] = {
+            "cmd": shlex.join(["awe-spec", "status", file, "--stamp", _stamp_of(spec.name)]),
+            "always_changed": True,
+            "deps": [file],
+            "outs": [{_stamp_of(spec.name): _KEPT_IN_GIT}],
+        }
         running[_stage_name(f"run-{spec.name}")] = {
             # The bundle is added, not declared: `dvc pull` fails on a declared output of any stage
             # that has not run yet.
@@ -121,18 +172,21 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
                 shlex.join(["dvc", "add", f"registry/bundles/{spec.name}"]),
             ],
             "deps": list(
-                dict.fromkeys([file, *manifests, *(relative(spec.locate(path)) for path in own_files)])
+                dict.fromkeys(
+                    [
+                        file,
+                        _stamp_of(spec.name),
+                        *manifests,
+                        *(relative(spec.locate(path)) for path in own_files),
+                    ]
+                )
             ),
             "outs": [{path: _KEPT_IN_GIT} for path in results],
         }
-        reports = [
-            f"registry/reports/{spec.name}",
-            *(f"registry/{kind}/{spec.name}.json" for kind in ("metrics", "plots")),
-        ]
         running[_stage_name(spec.name)] = {
             "cmd": shlex.join(["awe-spec", "report", results[0]]),
             "deps": results,
-            "outs": [{path: {"cache": False}} for path in reports],
+            "outs": [{path: {"cache": False}} for path in _views_of(spec.name)],
         }
     return splitting | running
 

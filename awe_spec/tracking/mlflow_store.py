@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from awe_spec.core.errors import AweSpecError, root_cause
 from awe_spec.core.files import replacing
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 
 def external_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def database_uri(path: Path) -> str:
+    """SQLAlchemy decodes the path, so a `%20` or a `?` in a folder's name would lead it elsewhere."""
+    return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
 
 
 @contextmanager
@@ -60,7 +66,7 @@ def open_client(workspace: Workspace) -> MlflowClient:
         raise AweSpecError(
             f"{workspace.mlflow_database}: is read-only. Make it writable, or add --no-mlflow."
         )
-    return MlflowClient(f"sqlite:///{workspace.mlflow_database}")
+    return MlflowClient(database_uri(workspace.mlflow_database))
 
 
 def _create_database(workspace: Workspace) -> None:
@@ -68,7 +74,7 @@ def _create_database(workspace: Workspace) -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     with replacing(workspace.mlflow_database) as scratch:
-        SqlAlchemyStore(f"sqlite:///{scratch}", "mlflow-artifacts:/").engine.dispose()
+        SqlAlchemyStore(database_uri(scratch), "mlflow-artifacts:/").engine.dispose()
 
 
 def set_aside_if_damaged(workspace: Workspace) -> Path | None:

@@ -44,22 +44,24 @@ def _receipt_file(lock: Lock, workspace: Workspace) -> Path:
 def _receipt(lock: Lock, workspace: Workspace, store: Store) -> dict[str, Any]:
     files = filter(None, map(store.tensor_file, sorted({result.checkpoint for result in lock.results})))
     stamps = [file_stamp(file) for file in (workspace.mlflow_database, *files)]
-    return {"state": digest([sorted(result.run_id for result in lock.results), stamps])}
+    return {"state": digest([sorted((result.run_id, result.stale) for result in lock.results), stamps])}
 
 
 class MlflowView:
-    def __init__(self, lock: Lock, workspace: Workspace, store: Store) -> None:
-        self._lock, self._workspace, self._store = lock, workspace, store
+    def __init__(self, name: str, workspace: Workspace, store: Store) -> None:
+        self._workspace, self._store = workspace, store
         with writing(workspace):
-            self._experiment = Experiment(lock.name, workspace)
+            self._experiment = Experiment(name, workspace)
 
-    def log(self, result: Result) -> None:
-        experiment, group = self._experiment, self._group_id(result)
+    def log(self, result: Result, lock: Lock) -> None:
+        experiment, group = self._experiment, self._group_id(result, lock)
         if experiment.has(result.run_id) and experiment.has(group):
             return
         title = f"k={result.shots} {result.method} {result.eval_set}"  # the table cuts long names short
         with writing(self._workspace):
-            if experiment.start(group, title, {"level": "mean", "current": "true"}, self._params(result)):
+            if experiment.start(
+                group, title, {"level": "mean", "current": "true"}, self._params(result, lock)
+            ):
                 experiment.finish(group)
             tags = {
                 "level": "seed",
@@ -68,39 +70,43 @@ class MlflowView:
                 "checkpoint": result.checkpoint,
             }
             tags["mlflow.parentRunId"] = experiment.runs[group].info.run_id
-            params = self._params(result) | {"seed": result.seed, "alpha_source": result.alpha_source or None}
+            params = self._params(result, lock) | {
+                "seed": result.seed,
+                "alpha_source": result.alpha_source or None,
+            }
             if experiment.start(
-                result.run_id, f"{title} seed {result.seed}", tags, params, self._points(result)
+                result.run_id, f"{title} seed {result.seed}", tags, params, self._points(result, lock)
             ):
-                self._attach_checkpoint(result)
+                self._attach_checkpoint(result, lock)
                 experiment.finish(result.run_id)
 
     def complete(self, lock: Lock) -> None:
-        """Bring the means up to date, and mark runs that the results file no longer has."""
-        self._lock, experiment = lock, self._experiment
+        """Bring the means up to date, and mark the runs that are stale or have left the results file."""
+        experiment = self._experiment
         groups: dict[str, list[Result]] = defaultdict(list)
         for result in lock.results:
-            self.log(result)
-            groups[self._group_id(result)].append(result)
+            self.log(result, lock)
+            if not result.stale:
+                groups[self._group_id(result, lock)].append(result)
         with writing(self._workspace):
             experiment.refresh()
             for key, group in groups.items():
                 self._log_means(key, group)
-            current = {*groups, *(result.run_id for result in lock.results)}
+            current = {*groups, *(result.run_id for result in lock.current)}
             for key, run in experiment.runs.items():
                 experiment.tag(key, "current", str(key in current).lower())
                 if run.info.status == "RUNNING":
                     experiment.finish(key, "KILLED")
             for result in () if external_uri() else lock.results:  # it may have been recomputed or pulled
-                self._attach_checkpoint(result)
+                self._attach_checkpoint(result, lock)
             if not external_uri():
                 self._workspace.mlflow_artifacts.mkdir(exist_ok=True)
                 write_note(_receipt_file(lock, self._workspace), _receipt(lock, self._workspace, self._store))
 
-    def _group_id(self, result: Result) -> str:
+    def _group_id(self, result: Result, lock: Lock) -> str:
         """Shared by the seeds of one cell, and by nothing that was computed otherwise."""
         shared = [result.inputs.get(name) for name in ("weights", "prompts", "test set", "code")]
-        return digest([self._params(result), shared])[:20]
+        return digest([self._params(result, lock), shared])[:20]
 
     def _log_means(self, key: str, group: list[Result]) -> None:
         members = digest(sorted(result.run_id for result in group))[:16]
@@ -117,23 +123,23 @@ class MlflowView:
         self._experiment.write(key, {}, points, time.time_ns() // 10**6)
         self._experiment.tag(key, "members", members)
 
-    def _params(self, result: Result) -> dict[str, Any]:
-        settings = self._lock.method(result.method)
+    def _params(self, result: Result, lock: Lock) -> dict[str, Any]:
+        settings = lock.settings_of(result)
         own = {key: value for key, value in settings.items() if key not in ("name", "shots", "method")}
         return (
             own
             | result.model_dump(include=_ROW_PARAMS)
             | {
                 "algorithm": settings["method"],
-                "precision": self._lock.backbones[result.backbone]["precision"],
+                "precision": lock.basis_of(result).backbones[result.backbone]["precision"],
             }
         )
 
-    def _points(self, result: Result) -> list[Point]:
+    def _points(self, result: Result, lock: Lock) -> list[Point]:
         scalars = {"accuracy": result.accuracy, "alpha": result.alpha, **result.metrics}
         points = [(name, value, 0) for name, value in scalars.items() if value is not None]
         for role, key in result.curves.items():
-            curve = self._lock.curves[key]
+            curve = lock.curves[key]
             steps = [round(100 * alpha) for alpha in curve["alphas"]]  # a step must be an integer
             for measure in curve.keys() - {"alphas"}:
                 points += [
@@ -145,10 +151,10 @@ class MlflowView:
             ("train_loss", loss, step) for step, loss in (training.values["losses"] if training else ())
         ]
 
-    def _attach_checkpoint(self, result: Result) -> None:
+    def _attach_checkpoint(self, result: Result, lock: Lock) -> None:
         """Locally a hard link, which takes no space. A server gets each training once."""
         source, run = self._store.tensor_file(result.checkpoint), self._experiment.runs[result.run_id].info
-        if source is None or not self._lock.spec["protocol"]["keep_checkpoints"]:
+        if source is None or not lock.spec["protocol"]["keep_checkpoints"]:
             return
         if not external_uri() and run.artifact_uri.startswith(LOCAL_SCHEME):
             link(

@@ -19,7 +19,9 @@ AWE, LINEAR = {"method": "awe-lp", **LP}, {"method": "lp", **LP}
 
 
 def stored(lab):
-    return [(row.method, row.shots, row.seed) for row in read_rows(lab.workspace.results / "study.csv")]
+    """The current rows."""
+    rows = read_rows(lab.workspace.results / "study.csv")
+    return [(row.method, row.shots, row.seed) for row in rows if not row.stale]
 
 
 def test_cells_that_borrow_wait_for_the_whole(lab):
@@ -48,7 +50,7 @@ def test_a_slice_keeps_the_rows_that_still_hold(lab):
     assert stored(lab) == [("lp", 2, 1), ("zero-shot", 0, 0)]
 
 
-def test_a_slice_drops_rows_made_from_other_text(lab):
+def test_a_slice_outdates_rows_made_from_other_text(lab):
     spec = lab.spec(
         [LINEAR | {"class_text": "both"}], datasets=[BIRDS | {"descriptions": "text.json"}], seeds=[1, 2]
     )
@@ -93,7 +95,7 @@ def test_a_checkpoint_retrained_to_other_bits_is_scored_again(lab, monkeypatch):
     assert after["awe-ft", 2, 1].predictions == after["zero-shot", 0, 0].predictions
 
 
-def test_a_slice_drops_rows_made_by_other_code(lab, monkeypatch):
+def test_a_slice_outdates_rows_made_by_other_code(lab, monkeypatch):
     lab.run(spec := lab.spec([LINEAR, "zero-shot"], datasets=[BIRDS, BEES]))
     monkeypatch.setattr(LinearProbe, "version", 99)
     lab.run(spec, only=Selection(datasets=["birds"]))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import awe_spec
-from awe_spec.api.tracing import recorded_spec
+from awe_spec.execution.recording import recorded_spec
 from awe_spec.results.lock import all_locks
 from awe_spec.results.rows import Row, read_rows
 

@@ -125,13 +125,9 @@ def test_a_report_needs_only_the_results_file_and_no_torch(tmp_path):
 def test_a_report_on_a_slice_shows_the_rest_of_the_spec_as_missing(lab, cli):
     spec = lab.spec(["zero-shot", {"method": "lp", "steps": 5}], seeds=[1, 2], shots=[1, 2])
     lab.run(awe_spec.load_spec(spec, ["methods.lp.steps=3"]), only=awe_spec.Selection(shots=[1], seeds=[1]))
-    status, printed = cli("report", spec, "--format", "md")
-    assert status == 0
-    assert (
-        "(1/2)" in printed
-        and "missing (0/2)" in printed
-        and "other settings than the spec has now: lp" in printed
-    )
+    status, printed = cli("report", spec, "--format", "md", "--set", "methods.lp.steps=3")
+    assert status == 0 and "(1/2)" in printed and "missing (0/2)" in printed
+    assert "1 stale result of lp (changed: settings)" in cli("report", spec, "--format", "md")[1]
 
 
 def test_compare_is_a_paired_t_interval(tmp_path, cli):

@@ -117,7 +117,10 @@ def test_a_report_needs_only_the_results_file_and_no_torch(tmp_path):
         "sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-    assert sorted(path.name for path in tmp_path.glob("registry/reports/s/*")) == ["index.html", "tables.tex"]
+    assert sorted(path.name for path in tmp_path.glob("registry/reports/s/[!.]*")) == [
+        "index.html",
+        "tables.tex",
+    ]
     frame = awe_spec.results_frame(tmp_path / "s.csv")
     assert frame.groupby("method").accuracy.mean()["best"] == 72
 

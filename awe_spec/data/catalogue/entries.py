@@ -39,6 +39,8 @@ class CatalogueEntry(Settings):
     needs: list[str] = []
     """The paths in `folder` that must exist."""
     classes: int
+    class_digests: list[str] = []
+    """`classes_digest` of each spelling of its class names, by which a user's own copy is recognised."""
     sizes: dict[str, int]
     prompts: list[str] | None = None
     """By default CLIP's ensemble of 80."""

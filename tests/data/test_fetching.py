@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import random
+import shutil
 import tarfile
 import threading
 import zipfile
@@ -231,3 +232,22 @@ def test_catalogue_descriptions_are_fetched_once(lab, serve, stand_in_root, monk
         graph = lab.graph(lab.spec([{"method": "zero-shot", "class_text": "both"}], datasets=["dtd"]))
     assert graph.cells[0].score.fit.text.sentences[0] == ["first kind texture.", "Text."]
     assert len(server.starts) == 1
+
+
+def test_the_disk_is_checked_before_anything_is_downloaded(lab, serve, monkeypatch, cli):
+    server = serve("dtd", SPLIT, (IMAGES, ["plain"], IMAGE_FIELDS))
+    usage = shutil.disk_usage(lab.root)._replace(free=10**9)  # room for the archive, but not to unpack it
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    status, printed = cli("data", "get", "dtd")
+    assert (status, server.starts) == (1, [])
+    assert "needs about 1.2 GB of disk, and 1.0 GB is free" in printed
+
+
+def test_the_disk_needed_leaves_out_what_is_there(tmp_path):
+    entries = [catalogue()[name] for name in ("dtd", "dtd", "eurosat", "digits", "imagenet")]
+    assert fetching.disk_needed(entries, tmp_path) == 2 * (625 + 94) * 10**6
+    for path in catalogue()["eurosat"].needs:
+        (tmp_path / "eurosat" / path).mkdir(parents=True)
+    (tmp_path / ".downloads/dtd").mkdir(parents=True)
+    (tmp_path / ".downloads/dtd/begun.part").write_bytes(bytes(1000))
+    assert fetching.disk_needed(entries, tmp_path) == 2 * 625 * 10**6 - 1000

@@ -26,6 +26,7 @@ def fetch_missing(entries: Sequence[CatalogueEntry], root: Path) -> None:
     if by_hand := [entry for entry in absent if entry.steps]:
         raise DataError("\n".join(_advice(entry, root, []) for entry in by_hand))
     if absent:
+        _check_disk(absent, root)
         size = sum(download_bytes(entry, root) for entry in absent)
         log.info(
             "Downloading %s into %s: about %s",
@@ -35,6 +36,31 @@ def fetch_missing(entries: Sequence[CatalogueEntry], root: Path) -> None:
         )
     for entry in absent:
         fetch(entry, root)
+
+
+def disk_needed(entries: Sequence[CatalogueEntry], root: Path) -> int:
+    """The bytes under `root` that `fetch_missing` needs: each archive, and as much again to unpack it.
+
+    Images hardly compress. What an interrupted download has already fetched is not counted twice.
+    """
+    needed = 0
+    for entry in {entry.name: entry for entry in entries}.values():
+        if entry.missing(root) and not entry.steps:
+            size = download_bytes(entry, root)
+            begun = (file for file in (root / ".downloads" / entry.name).glob("*") if file.is_file())
+            needed += 2 * size - min(size, max((file.stat().st_size for file in begun), default=0))
+    return needed
+
+
+def _check_disk(entries: Sequence[CatalogueEntry], root: Path) -> None:
+    existing = next(folder for folder in (root, *root.absolute().parents) if folder.exists())
+    needed, free = disk_needed(entries, root), shutil.disk_usage(existing).free
+    if needed > free:
+        raise DataError(
+            f"{root}: downloading and unpacking {', '.join(entry.name for entry in entries)} needs about "
+            f"{size_text(needed)} of disk, and {size_text(free)} is free. Free some, or name another data "
+            "root with --data."
+        )
 
 
 def download_bytes(entry: CatalogueEntry, root: Path) -> int:

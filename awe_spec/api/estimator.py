@@ -65,9 +65,10 @@ class ClipClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[labels])
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: str | Path, *, replace: bool = False) -> None:
+        """`replace` lets it replace a model that was made from other photos."""
         check_is_fitted(self)
-        save_model(self.classifier_, Path(folder))
+        save_model(self.classifier_, Path(folder), replace=replace)
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from awe_spec.core.errors import SpecError
 from awe_spec.core.hashing import digest
 from awe_spec.core.units import duration_text
 from awe_spec.core.workspace import Workspace
+from awe_spec.data.copies import copy_groups
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.images import ImageFile
-from awe_spec.data.photos import labelled_photos, unlabelled_photos
+from awe_spec.data.photos import labelled_photos, unlabelled_photos, without_held_out
 from awe_spec.execution.environment import environment
 from awe_spec.execution.folds import Photos, held_out_folds
 from awe_spec.execution.photo_training import PhotoTraining, Trained
@@ -23,7 +25,8 @@ from awe_spec.methods.label_free.transductive import LabelsThePool
 from awe_spec.models.device import choose_device
 from awe_spec.serving.assessment import Assessment, best_temperature
 from awe_spec.serving.classifier import Classifier
-from awe_spec.serving.model_folder import check_destination, save_model
+from awe_spec.serving.model_folder import check_destination, refuse_unrelated, save_model
+from awe_spec.serving.origin import photo_marks
 from awe_spec.tracking.mlflow_experiment import Experiment
 from awe_spec.tracking.mlflow_store import writing
 
@@ -61,8 +64,12 @@ def fit(
     classes: Sequence[str] = (),
     options: FitOptions | None = None,
     track: bool = True,
+    replace: bool = False,
 ) -> FitOutcome:
-    """Train on class folders, or with `classes` on unlabelled images, and write a model folder."""
+    """Train on class folders, or with `classes` on unlabelled images, and write a model folder.
+
+    `out` may hold an earlier model of these photos, or with `replace` any model.
+    """
     workspace, options, folder = workspace or Workspace(), options or FitOptions(), Path(folder)
     check_destination(Path(out))
     if classes:
@@ -70,12 +77,16 @@ def fit(
         by_class: list[list[ImageFile]] = [[] for _ in names]
     else:
         names, by_class, test = labelled_photos(folder, workspace.cache)
+    if not replace:
+        refuse_unrelated(Path(out), names, photo_marks(chain(*by_class, test.files)))
     with workspace.in_use():
+        if len(test) and not classes:
+            by_class = without_held_out(names, by_class, test, workspace.cache)
         if track:
             with writing(workspace):
                 experiment = Experiment("fit", workspace)
         outcome, final = fit_photos(names, by_class, test, options, workspace)
-        save_model(outcome.classifier, Path(out))
+        save_model(outcome.classifier, Path(out), workspace, replace=replace)
         if track:
             with writing(workspace):
                 _log(experiment, outcome, final, folder.resolve().name)
@@ -90,8 +101,15 @@ def fit_photos(
     workspace: Workspace,
 ) -> tuple[FitOutcome, Trained]:
     """`test` is a ready-made test set, or the pool if there are no labels. Otherwise folds are held out."""
-    whole, device = Photos("photos", classes, by_class, test), choose_device(options.device)
-    folds = [] if len(test) else held_out_folds(classes, by_class, _FOLDS)
+    device, folds = choose_device(options.device), []
+    if not len(test):
+        copies = copy_groups(list(chain(*by_class)), workspace.cache)
+        if extra := len(copies) - len(set(copies.values())):
+            log.info("%d photos look like copies of others, and are held out together with them.", extra)
+        # Side by side, so that a method that halves its photos to check itself seldom parts them.
+        by_class = [sorted(files, key=lambda file: copies[file.sha256]) for files in by_class]
+        folds = held_out_folds(classes, by_class, _FOLDS, copies)
+    whole = Photos("photos", classes, by_class, test)
     training = _choose(whole, folds, options, workspace, device)
     log.info("Fitting %s on %s, about %s", training.entry.name, device, duration_text(training.seconds()))
     ours, zero_shot = training.run(options.progress)
@@ -119,7 +137,7 @@ def fit_photos(
         "metrics": final.metrics,
         "assessment": assessment and asdict(assessment),
         "environment": environment(device),
-    }
+    } | photo_marks(chain(*by_class, test.files))
     classifier = Classifier(
         task.source.backbone, task.method, final.state, final.alpha, classes, provenance, temperature
     )

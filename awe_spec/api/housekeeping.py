@@ -1,6 +1,7 @@
 """`awe-spec clean` and `awe-spec rebuild-mlflow`."""
 
 import logging
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from awe_spec.core.workspace import Workspace
 from awe_spec.execution.claims import live_claims
 from awe_spec.execution.store import Store
 from awe_spec.results.lock import all_locks
+from awe_spec.serving.staging import recover_all
 from awe_spec.tracking.mlflow_store import set_aside_if_damaged
 from awe_spec.tracking.mlflow_view import MlflowView
 
@@ -25,7 +27,10 @@ class Cleaned:
 
 
 def clean(workspace: Workspace | None = None, *, dry_run: bool = False) -> Cleaned:
-    """Delete stored outputs that no spec needs. A spec counts while its file or its results exist."""
+    """Delete stored outputs that no spec needs. A spec counts while its file or its results exist.
+
+    What a killed `fit` or `export` left goes too, and the model that it was replacing is put back.
+    """
     workspace = workspace or Workspace()
     with workspace.lock("clean"):
         for mark in workspace.cache.glob("locks/running-*"):
@@ -47,7 +52,23 @@ def clean(workspace: Workspace | None = None, *, dry_run: bool = False) -> Clean
         locks = [file for file in workspace.cache.glob("locks/*") if file.stem != "clean"]
         for file in () if dry_run else (*unneeded, *links, *locks):
             file.unlink(missing_ok=True)
-    return Cleaned(len(unneeded), sum(status.st_size for status in statuses))
+        sizes = [status.st_size for status in statuses] + recover_all(workspace, dry_run=dry_run)
+        for folder in _unfinished_models(workspace):
+            sizes += [file.stat().st_size for file in folder.rglob("*") if file.is_file()]
+            if not dry_run:
+                shutil.rmtree(folder)
+    return Cleaned(len(sizes), sum(sizes))
+
+
+def _unfinished_models(workspace: Workspace) -> list[Path]:
+    """Version 0.1 built models under random names. A whole one may be a model's only copy, so it stays."""
+    name, unfinished = f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}/", []
+    for folder in (*workspace.root.glob(name), *workspace.root.glob(f"*/{name}")):
+        if (folder / "model.json").exists():
+            log.warning("%s: a model that an interrupted command left. Rename or delete it.", folder)
+        else:
+            unfinished.append(folder)
+    return unfinished
 
 
 def _unneeded_files(workspace: Workspace) -> list[Path]:

@@ -12,8 +12,9 @@ from awe_spec.data.folders import image_paths
 from awe_spec.data.images import ImageFile
 from awe_spec.methods.label_free.transductive import LabelsThePool
 from awe_spec.models.threads import map_on_cores
+from awe_spec.results.lock import find_result
 from awe_spec.serving.classifier import Classifier, identify
-from awe_spec.serving.model_folder import load_model, save_model
+from awe_spec.serving.model_folder import check_destination, load_model, refuse_unrelated, save_model
 
 _IMAGES_AT_ONCE = 256
 
@@ -79,13 +80,19 @@ def _open(path: Path | str) -> ImageFile | str:
     return file
 
 
-def export(run_id: str, out: str | Path, workspace: Workspace | None = None) -> Path:
-    """Write a result's model as a self-contained folder."""
+def export(
+    run_id: str, out: str | Path, workspace: Workspace | None = None, *, replace: bool = False
+) -> Path:
+    """Write a result's model as a self-contained folder. `replace` lets it replace an unrelated model."""
+    workspace = workspace or Workspace()
+    check_destination(Path(out))
+    if not replace:
+        refuse_unrelated(Path(out), [], {"result": {"run_id": find_result(run_id, workspace)[1].run_id}})
     classifier = load_checkpoint(run_id, workspace, device="cpu")
     if isinstance(classifier.method, LabelsThePool):
         raise AweSpecError(
             f"{run_id} only labels the test images that it saw, so there is no model to export. "
             "Try frolic-plus."
         )
-    save_model(classifier, Path(out))
+    save_model(classifier, Path(out), workspace, replace=replace)
     return Path(out)

@@ -14,6 +14,7 @@ from awe_spec.core.errors import first_few
 commands = typer.Typer()
 
 Out = Annotated[Path, typer.Option(help="The model folder to write.", show_default=False)]
+Replace = Annotated[bool, typer.Option("--replace", help="Replace an unrelated model in that folder.")]
 
 
 @commands.command()
@@ -31,10 +32,11 @@ def fit(
     backbone: str = "ViT-B-32/openai",
     device: Device = "auto",
     track: Track = True,
+    replace: Replace = False,
 ) -> None:
     """Make a classifier from a folder of photos."""
     options = awe_spec.FitOptions(backbone, prompts or (), method, minutes, device)
-    outcome = awe_spec.fit(folder, out, classes=classes or (), options=options, track=track)
+    outcome = awe_spec.fit(folder, out, classes=classes or (), options=options, track=track, replace=replace)
     kind = "fine-tuned" if outcome.classifier.method.changes_tower else "frozen features"
     names = outcome.classifier.classes
     print(f"Method: {outcome.method} ({kind}), {len(names)} classes: {first_few(names)}")
@@ -90,6 +92,6 @@ def predict(
 
 
 @commands.command()
-def export(run_id: str, out: Out) -> None:
+def export(run_id: str, out: Out, replace: Replace = False) -> None:
     """Write a result's model as a self-contained folder."""
-    print(f"Model: {awe_spec.export(run_id, out)}")
+    print(f"Model: {awe_spec.export(run_id, out, replace=replace)}")

@@ -5,9 +5,10 @@ library's random generator.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 
-from awe_spec.data.dataset import Entry
+from awe_spec.data.dataset import PARTS, Entry
 
 
 def shuffled_by_class(entries: Iterable[Entry], classes: int, salt: str) -> list[list[Entry]]:
@@ -25,24 +26,59 @@ def draw_shots(train: Iterable[Entry], classes: int, seed: int, depth: int) -> l
     return [group[:depth] for group in shuffled_by_class(train, classes, str(seed))]
 
 
-def draw_split(entries: Iterable[Entry], classes: int) -> dict[str, list[Entry]]:
+def draw_split(
+    entries: Iterable[Entry],
+    classes: int,
+    placed: Mapping[str, str] = {},
+    copies: Mapping[str, str] = {},
+) -> dict[str, list[Entry]]:
     """Half of each class for training, a fifth for validation and the rest for testing."""
-    parts: dict[str, list[Entry]] = {"train": [], "val": [], "test": []}
-    for group in shuffled_by_class(entries, classes, "split"):
-        train = (len(group) + 1) // 2
-        val = train + min((len(group) + 2) // 5, max(0, len(group) - train - 1))
-        parts["train"] += group[:train]
-        parts["val"] += group[train:val]
-        parts["test"] += group[val:]
-    return {part: sorted(chosen) for part, chosen in parts.items()}
+
+    def shares(size: int) -> dict[str, int]:
+        train = (size + 1) // 2
+        val = min((size + 2) // 5, max(0, size - train - 1))
+        return {"train": train, "val": val, "test": size - train - val}
+
+    return _deal(shuffled_by_class(entries, classes, "split"), shares, placed, copies)
 
 
-def carve_validation(train: list[Entry], classes: int, count: Callable[[int], int]) -> dict[str, list[Entry]]:
+def carve_validation(
+    train: list[Entry],
+    classes: int,
+    count: Callable[[int], int],
+    placed: Mapping[str, str] = {},
+    copies: Mapping[str, str] = {},
+) -> dict[str, list[Entry]]:
     """Move `count(size)` images of each class from training to validation."""
-    held = {
-        entry for group in shuffled_by_class(train, classes, "val") for entry in group[: count(len(group))]
-    }
-    return {"train": [entry for entry in train if entry not in held], "val": sorted(held)}
+
+    def shares(size: int) -> dict[str, int]:
+        return {"val": count(size), "train": size - count(size)}
+
+    return _deal(shuffled_by_class(train, classes, "val"), shares, placed, copies)
+
+
+def _deal(
+    by_class: list[list[Entry]],
+    shares: Callable[[int], dict[str, int]],
+    placed: Mapping[str, str],
+    copies: Mapping[str, str],
+) -> dict[str, list[Entry]]:
+    """Give each image in turn to the first part that lacks its share of the class.
+
+    `placed` gives the paths that already have a part, which they keep. `copies` names each path's
+    group of copies. A group counts as one image, and goes to one part.
+    """
+    part_of = {copies.get(path, path): part for path, part in sorted(placed.items())}
+    parts: dict[str, list[Entry]] = {part: [] for part in PARTS}
+    for entries in by_class:
+        groups = dict.fromkeys(copies.get(entry.path, entry.path) for entry in entries)
+        lacking = Counter(shares(len(groups)))
+        lacking.subtract(part_of[group] for group in groups if group in part_of)
+        places = (part for part, count in lacking.items() for _ in range(count))
+        part_of |= {group: next(places) for group in groups if group not in part_of}
+        for entry in entries:
+            parts[placed.get(entry.path) or part_of[copies.get(entry.path, entry.path)]].append(entry)
+    return {part: sorted(chosen) for part, chosen in parts.items()}
 
 
 def draw_stratified(entries: list[Entry], classes: int, limit: int | None) -> list[Entry]:

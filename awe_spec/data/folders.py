@@ -1,14 +1,13 @@
 """Listings made from folders of images, one folder per class."""
 
 import logging
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from awe_spec.core.errors import DataError, first_few
 from awe_spec.data.dataset import PARTS, Entry, Listing, composed
-from awe_spec.data.images import SUFFIXES
+from awe_spec.data.walking import Walker
 
 log = logging.getLogger(__name__)
 
@@ -23,72 +22,45 @@ _PART_NAMES = {
 }
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "__pycache__")
-
-
-def _is_image(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES and not _is_clutter(name)
-
-
-def _loose_images(folder: Path) -> list[str]:
-    return sorted(item.name for item in os.scandir(folder) if item.is_file() and _is_image(item.name))
-
-
 def subfolders(folder: Path) -> list[str]:
-    if not folder.is_dir():
-        raise DataError(f"{folder}: no such folder. Check the path.")
-    return sorted(item.name for item in os.scandir(folder) if item.is_dir() and not _is_clutter(item.name))
+    return Walker(folder).contents()[0]
 
 
-def _refuse(problem: str) -> None:
-    raise DataError(problem)
-
-
-def image_paths(folder: Path, inside: str = "", report: Callable[[str], None] = _refuse) -> list[str]:
+def image_paths(folder: Path, inside: str = "", report: Callable[[str], None] | None = None) -> list[str]:
     """The images at any depth under `folder/inside`, relative to `folder`."""
-
-    def unlistable(cause: OSError) -> None:
-        report(f"{cause.filename}: cannot be listed ({cause.strerror}). Check the folder.")
-
-    paths: list[str] = []
-    seen = set()
-    for current, folders, files in os.walk(folder / inside, followlinks=True, onerror=unlistable):
-        real = os.path.realpath(current)
-        folders[:] = sorted(name for name in folders if not _is_clutter(name) and real not in seen)
-        if real not in seen:  # a link may lead back to a parent
-            prefix = "".join(f"{part}/" for part in Path(current).relative_to(folder).parts)
-            paths += [prefix + name for name in files if _is_image(name)]
-        seen.add(real)
-    garbled = {path for path in paths if not path.isascii() and re.search("[\udc80-\udcff]", path)}
-    for path in sorted(garbled):
-        report(f"{folder}: the name {os.fsencode(path)!r} is not UTF-8. Rename the file.")
-    return sorted(set(paths) - garbled)
+    walker = Walker(folder, report) if report else Walker(folder)
+    paths = walker.images(inside)
+    walker.tell_skipped()
+    return paths
 
 
 def class_entries(folder: Path, class_folders: dict[str, int]) -> list[Entry]:
+    entries = _entries(walker := Walker(folder), class_folders)
+    walker.tell_skipped()
+    return entries
+
+
+def _entries(walker: Walker, class_folders: dict[str, int]) -> list[Entry]:
     entries = []
     for name, label in class_folders.items():
-        paths = image_paths(folder, name)
-        if not paths:
-            raise DataError(f"{folder / name}: this class has no images. Add some or remove the folder.")
+        if not (paths := walker.images(name)):
+            walker.tell_skipped()
+            raise DataError(
+                f"{walker.folder / name}: this class has no images. Add some or remove the folder."
+            )
         entries += [Entry(composed(path), label) for path in paths]
     return sorted(entries)
 
 
 def list_class_folders(folder: Path) -> Listing:
     """Ready-made train, val and test folders are kept apart. Otherwise everything is `train`."""
-    names = subfolders(folder)
-    prefixes = {_PART_NAMES[name.lower()]: f"{name}/" for name in names if name.lower() in _PART_NAMES}
-    if "train" not in prefixes or (len(prefixes) < len(names) and not subfolders(folder / prefixes["train"])):
-        _refuse_other_part_names(folder, names)
-        prefixes = {"train": ""}  # "train" may be a class, beside "bus"
-    elif strays := [name for name in names if f"{name}/" not in prefixes.values()]:
-        raise DataError(
-            f"{folder / strays[0]}: lies beside a ready-made {prefixes['train']} folder, so it is unclear "
-            "what it is. Move it away."
-        )
-    classes = subfolders(folder / prefixes["train"])
+    walker = Walker(folder := _unwrapped(folder))
+    prefixes = _find_parts(walker)
+    in_part = {
+        part: [name for name in walker.contents(prefix)[0] if f"{prefix}{name}/" not in prefixes.values()]
+        for part, prefix in prefixes.items()
+    }
+    classes = in_part["train"]
     if len(classes) < 2:
         raise DataError(
             f"{folder / prefixes['train']}: found {len(classes)} class folders. "
@@ -97,13 +69,13 @@ def list_class_folders(folder: Path) -> Listing:
     labels = {composed(name): label for label, name in enumerate(classes)}
     parts: dict[str, list[Entry]] = {part: [] for part in PARTS}
     for part, prefix in prefixes.items():
-        present = subfolders(folder / prefix)
-        if not present and image_paths(folder, prefix):
+        present, loose = in_part[part], walker.contents(prefix)[1]
+        if loose and not present:
             raise DataError(
                 f"{folder / prefix}: its images are not in class folders, so they have no labels. "
                 "Sort them, or move it away."
             )
-        if loose := _loose_images(folder / prefix):
+        if loose:
             log.warning(
                 "%s: left out, as they are in no class folder: %s.", folder / prefix, first_few(loose)
             )
@@ -112,19 +84,78 @@ def list_class_folders(folder: Path) -> Listing:
                 f"{folder / prefix / strays[0]}: no class of this name in the training folder. "
                 "Rename or remove it."
             )
-        parts[part] = class_entries(folder, {prefix + name: labels[composed(name)] for name in present})
+        parts[part] = _entries(walker, {prefix + name: labels[composed(name)] for name in present})
+    walker.tell_skipped()
     return Listing(folder, [composed(name) for name in classes], parts)
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often leaves the dataset inside folders that hold no other folder."""
+    inner, seen = folder, set()
+    while inner.resolve() not in seen:  # a link may lead back up
+        seen.add(inner.resolve())
+        names, images = Walker(inner).contents()
+        if len(names) > 1 or (names and names[0].lower() in _PART_NAMES):
+            if inner != folder:
+                log.info("Using the folders in %s", inner)
+            return inner
+        if images or not names:
+            break
+        inner /= names[0]
+    return folder
+
+
+def _find_parts(walker: Walker) -> dict[str, str]:
+    """What the paths of each part begin with. The prefix is empty for class folders at the top."""
+    folder, names = walker.folder, walker.contents()[0]
+    named = [name for name in names if name.lower() in _PART_NAMES]
+    train = next((name for name in named if _part_named(name) == "train"), None)
+    # "train" may be a class, beside "bus".
+    if train and (named == names or subfolders(folder / train)):
+        if strays := [name for name in names if name not in named]:
+            raise DataError(
+                f"{folder / strays[0]}: lies beside a ready-made {train}/ folder, so it is unclear "
+                "what it is. Move it away."
+            )
+        return _one_folder_each(folder, named)
+    held_out = [
+        name for name in names if _part_named(name) in ("val", "test") and _repeats(folder, name, names)
+    ]
+    classes = [name for name in names if name not in held_out]
+    _refuse_other_part_names(folder, classes)
+    for name in classes:
+        if name.lower() in ("test", "testing", "val", "validation"):
+            log.warning("%s: taken as a class. To hold it out, sort it into class folders.", folder / name)
+    return {"train": ""} | _one_folder_each(folder, held_out)
+
+
+def _part_named(name: str) -> str | None:
+    """The part that a name such as `Testing` or `seg_test` speaks of."""
+    return next(
+        (_PART_NAMES[word] for word in re.split(r"[\W\d_]+", name.lower()) if word in _PART_NAMES), None
+    )
+
+
+def _repeats(folder: Path, name: str, names: list[str]) -> bool:
+    """Whether `folder/name` has a subfolder named like one of its neighbours, as a held-out part does."""
+    neighbours = {composed(each).casefold() for each in names if each != name}
+    return any(composed(each).casefold() in neighbours for each in subfolders(folder / name))
+
+
+def _one_folder_each(folder: Path, names: list[str]) -> dict[str, str]:
+    prefixes = {}
+    for part in PARTS:
+        found = [name for name in names if _part_named(name) == part]
+        if len(found) > 1:
+            raise DataError(f"{folder}: {first_few(found)} are each a {part} folder. Merge them.")
+        if found:
+            prefixes[part] = f"{found[0]}/"
+    return prefixes
 
 
 def _refuse_other_part_names(folder: Path, names: list[str]) -> None:
     """Folders such as seg_train and seg_test would otherwise be taken for classes."""
-    by_part = {
-        _PART_NAMES[word]: name
-        for name in names
-        for word in re.split(r"[\W\d_]+", name.lower())
-        if word in _PART_NAMES
-    }
-    parts = sorted(set(by_part.values()))
+    parts = sorted({part: name for name in names if (part := _part_named(name))}.values())
     inside = [set(subfolders(folder / name)) for name in parts]
     if len(parts) > 1 and inside[0] & inside[1]:
         raise DataError(

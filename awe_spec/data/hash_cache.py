@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from awe_spec.core.errors import DataError, first_few
@@ -42,5 +43,6 @@ class HashCache:
 
     def save(self) -> None:
         if self._changed:
-            write_note(self._file, self._known)
+            with suppress(OSError):  # a workspace that cannot be written to is only slower
+                write_note(self._file, self._known)
             self._changed = False

@@ -19,7 +19,8 @@ _MARK, _MARKS_A_LINE = 4, 25
 class Manifests:
     """Checks a dataset against its manifests, and collects those that are new or have grown.
 
-    With `fresh`, stored manifests are ignored: the dataset as it is now becomes the pinned one.
+    With `fresh`, the dataset as it is now becomes the pinned one. A seed keeps those of its stored shots
+    that are still training images, in their order.
     """
 
     def __init__(self, name: str, listing: Listing, folder: Path, hashes: HashCache, fresh: bool) -> None:
@@ -59,7 +60,7 @@ class Manifests:
         """Each class's shots in order. Stored shots are kept, and more are added if needed."""
         listing, path = self._listing, self._folder / f"seed-{seed}.json"
         stored = self._stored(path)
-        drawn: list[list[Entry]] = [[] for _ in listing.classes]
+        drawn = self._surviving_shots(path, depth) if self._fresh else [[] for _ in listing.classes]
         pinned = {}
         try:
             for _, label, image, sha in stored["shots"] if stored else []:
@@ -76,7 +77,8 @@ class Manifests:
             for group, order in zip(
                 drawn, draw_shots(listing.parts["train"], len(drawn), seed, depth), strict=True
             ):
-                group += [entry for entry in order if entry.path not in pinned][: depth - len(group)]
+                taken = set(group)
+                group += [entry for entry in order if entry not in taken][: depth - len(group)]
         rows = sorted((rank, label, image) for group in drawn for rank, (image, label) in enumerate(group, 1))
         files = self._hashes.identify(image for _, _, image in rows)
         shots = [[*row, file.sha256] for row, file in zip(rows, files, strict=True)]
@@ -110,6 +112,17 @@ class Manifests:
 
     def _stored(self, path: Path) -> dict[str, Any] | None:
         return read_versioned(path, MANIFEST_VERSION) if path.is_file() and not self._fresh else None
+
+    def _surviving_shots(self, path: Path, depth: int) -> list[list[Entry]]:
+        """Labels are looked up again, since a new class renumbers those after it."""
+        labels = dict(self._listing.parts["train"])
+        drawn: list[list[Entry]] = [[] for _ in self._listing.classes]
+        with suppress(DataError, KeyError, TypeError, ValueError):  # what is missing or damaged is redrawn
+            for _, _, image, _ in read_versioned(path, MANIFEST_VERSION)["shots"]:
+                if image in labels:
+                    label = labels.pop(image)
+                    drawn[label].append(Entry(image, label))
+        return [group[:depth] for group in drawn]
 
     def _difference(self, stored: dict[str, Any], current: dict[str, Any]) -> str:
         if stored.get("classes") != current["classes"]:

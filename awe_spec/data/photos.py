@@ -1,34 +1,53 @@
 """A user's photos for `fit`: each distinct image once, in an order that only their content decides."""
 
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from awe_spec.core.errors import DataError
+from awe_spec.core.errors import DataError, first_few
+from awe_spec.data.copies import copy_groups
 from awe_spec.data.dataset import Entry, ImageSet
 from awe_spec.data.folders import image_paths, list_class_folders
 from awe_spec.data.hash_cache import HashCache
 from awe_spec.data.images import ImageFile
 from awe_spec.data.own import check_classes, without_copies
+from awe_spec.data.text import spoken
+
+log = logging.getLogger(__name__)
 
 
 def labelled_photos(folder: Path, cache: Path) -> tuple[list[str], list[list[ImageFile]], ImageSet]:
-    """The classes, each one's photos, and the ready-made test folder's if there is one.
+    """The classes, each one's photos, and those that the user held out, if any.
 
-    A ready-made validation folder joins the training photos, since nothing is tuned on it.
+    Beside a test folder, a validation folder joins the training photos, since nothing is tuned on it.
     """
     listing = list_class_folders(folder)
     check_classes(listing.classes, folder)
-    train, test = (
-        _identified(folder, entries, cache)
-        for entries in (listing.parts["train"] + listing.parts["val"], listing.parts["test"])
+    parts = listing.parts
+    sides = (
+        (parts["train"] + parts["val"], parts["test"]) if parts["test"] else (parts["train"], parts["val"])
     )
-    trained_on = {file.sha256: file for file in train.files}
-    if copy := next((file for file in test.files if file.sha256 in trained_on), None):
-        raise DataError(
-            f"{copy.path} is the same image as {trained_on[copy.sha256].path}, which would inflate "
-            "accuracy. Remove one."
-        )
+    train, test = (_identified(listing.folder, entries, cache) for entries in sides)
     return listing.classes, by_class(train, len(listing.classes)), test
+
+
+def without_held_out(
+    classes: list[str], photos: list[list[ImageFile]], test: ImageSet, cache: Path
+) -> list[list[ImageFile]]:
+    """Each class's photos, less the copies of held-out ones, which would inflate accuracy."""
+    groups = copy_groups([*(file for files in photos for file in files), *test.files], cache)
+    tested = {groups[file.sha256] for file in test.files}
+    copies = sorted(file.path for files in photos for file in files if groups[file.sha256] in tested)
+    kept = [[file for file in files if groups[file.sha256] not in tested] for files in photos]
+    if emptied := [name for name, files in zip(classes, kept, strict=True) if not files]:
+        raise DataError(
+            f"Every training photo of {first_few(emptied)} is a copy of a held-out one, such as {copies[0]}. "
+            "Add other photos, or move the held-out folder away."
+        )
+    if copies:
+        log.warning("Training without %d copies of held-out photos: %s.", len(copies), first_few(copies))
+    return kept
 
 
 def unlabelled_photos(folder: Path, classes: Sequence[str], cache: Path) -> tuple[list[str], ImageSet]:
@@ -38,7 +57,33 @@ def unlabelled_photos(folder: Path, classes: Sequence[str], cache: Path) -> tupl
     check_classes(names, "The class names")
     if not (paths := image_paths(folder)):
         raise DataError(f"{folder}: no images in this folder. Check the path.")
+    folders = sorted({name for path in paths for name in path.split("/")[:-1]})
+    _refuse_class_folders(folder, folders, names)
+    if folders:
+        log.info("%s: the names of its folders are not used as labels: %s.", folder, first_few(folders))
     return names, _identified(folder, [Entry(path, 0) for path in paths], cache)
+
+
+def _refuse_class_folders(folder: Path, folders: list[str], classes: list[str]) -> None:
+    """Folders that are named after the classes are labels, which a label-free fit would throw away."""
+
+    def words(name: str) -> set[str]:
+        return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spoken(name).casefold())}
+
+    wanted = [words(name) for name in classes]
+    # A folder called "cats and dogs" labels nothing, but "red fox" is not ambiguous for also saying "fox".
+    named = {}
+    for name in folders:
+        said = words(name)
+        matches = [each for each in wanted if each and each <= said]
+        if matches and all(each <= max(matches, key=len) for each in matches):
+            named[frozenset(max(matches, key=len))] = name
+    if len(named) > 1:
+        raise DataError(
+            f"{folder}: its photos are sorted into class folders ({first_few(sorted(named.values()))}), and "
+            "--classes is for unlabelled ones. Leave out --classes to learn from the folders, whose names "
+            "are the class names. To ignore them, put the photos in one folder."
+        )
 
 
 def by_class(images: ImageSet, classes: int) -> list[list[ImageFile]]:

@@ -1,5 +1,7 @@
 """CoOp's split files: `train`, `val` and `test` lists of [path, label, class name]."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,8 @@ from awe_spec.core.files import read_json
 from awe_spec.data.dataset import PARTS, Entry, Listing, composed
 
 
-def read_split_file(path: Path, folder: Path) -> Listing:
+def read_split_file(path: Path, folder: Path, *, verbatim: bool = False) -> Listing:
+    """`verbatim` is for a file that we wrote, whose paths and names are exactly those on the disk."""
     document = read_json(path)
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected an object with the keys train, val and test.")
@@ -27,7 +30,7 @@ def read_split_file(path: Path, folder: Path) -> Listing:
         parts[part] = []
         for number, row in enumerate(rows, 1):
             place = f"{part} row {number}"
-            entry, name = _read_row(row, f"{path}: {place}")
+            entry, name = _read_row(row, f"{path}: {place}", folder, verbatim)
             if names.setdefault(entry.label, name) != name:
                 raise DataError(
                     f"{path}: {place} calls label {entry.label} '{name}', but it was "
@@ -45,18 +48,26 @@ def read_split_file(path: Path, folder: Path) -> Listing:
     )
 
 
-def _read_row(row: Any, place: str) -> tuple[Entry, str]:
+def _read_row(row: Any, place: str, folder: Path, verbatim: bool) -> tuple[Entry, str]:
     match row:
+        case [str(path), int(label), str(name)] if verbatim and label >= 0:
+            return Entry(path, label), name
         case [str(path), int() | str() as label, str() | int() as name] if (
             str(label).isdecimal() and str(name).strip()
         ):
-            steps = path.replace("\\", "/").split("/")  # pathlib would take most of the time here
-            if not steps[0] or steps[0].endswith(":") or ".." in steps:
-                raise DataError(f"{place}: '{path}' must be relative to the image folder, and inside it.")
-            return Entry(
-                composed("/".join(step for step in steps if step not in ("", "."))), int(label)
-            ), str(name).strip()
+            return Entry(_tidied(path, place, folder), int(label)), str(name).strip()
     raise DataError(f"{place}: expected [path, label, class name], found {str(row)[:80]}.")
+
+
+def _tidied(path: str, place: str, folder: Path) -> str:
+    """Backslashes and drive letters mean what they do on Windows, unless a file has that very name."""
+    from_windows = "\\" in path or ":" in path
+    if from_windows and os.name != "nt" and os.path.lexists(f"{folder}/{path}"):
+        from_windows = False
+    steps = (path.replace("\\", "/") if from_windows else path).split("/")  # pathlib would be slow here
+    if not steps[0] or ".." in steps or (from_windows and re.fullmatch("[A-Za-z]:", steps[0])):
+        raise DataError(f"{place}: '{path}' must be relative to the image folder, and inside it.")
+    return composed("/".join(step for step in steps if step not in ("", ".")))
 
 
 def split_document(listing: Listing) -> dict[str, Any]:

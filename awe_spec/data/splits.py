@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from awe_spec.core.errors import DataError, first_few
 from awe_spec.data.dataset import AbsentImages, ImageSet, Listing
@@ -60,16 +60,26 @@ class Splits:
             )
         return self._sets[seed, k, start, stop]
 
-    def refuse_copies(self, test: ImageSet, only_support: bool = False) -> None:
-        """Raise if any image of a test set is also one that this dataset trains or validates on."""
+    def refuse_copies(
+        self, test: ImageSet, only_support: bool = False, undrawn: Iterable[ImageFile] = ()
+    ) -> None:
+        """Raise if any image of a test set is also one that this dataset trains or validates on.
+
+        `undrawn` is read only then, to list also the copies that another draw would run into.
+        """
         tested = {file.sha256: file for file in test.files}
         shots = (file for groups in self._draws.values() for group in groups for file in group)
-        for file in (*self.support.files, *(() if only_support else (*self.val.files, *shots))):
-            if file.sha256 in tested:
-                raise DataError(
-                    f"{file.path} is the same image as the test image {tested[file.sha256].path}, which "
-                    f"would inflate accuracy. Remove one, or set `allow_duplicates: true` on {self.name}."
+        used = (*self.support.files, *(() if only_support else (*self.val.files, *shots)))
+        if any(file.sha256 in tested for file in used):
+            copies = sorted({file for file in (*used, *undrawn) if file.sha256 in tested})
+            raise DataError(
+                "".join(
+                    f"{file.path} is the same image as the test image {tested[file.sha256].path}\n"
+                    for file in copies
                 )
+                + f"Copies of test images would inflate accuracy. Remove one of each pair ({len(copies)} in "
+                f"all), or set `allow_duplicates: true` on {self.name}."
+            )
 
     def refuse_two_labels(self) -> None:
         drawn = [self.shots(seed, self.depth) for seed in self._draws]

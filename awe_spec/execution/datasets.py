@@ -1,7 +1,7 @@
 """Opening the datasets that a spec names, and refusing those that cannot serve it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 from awe_spec.core.errors import DataError, first_few
@@ -11,6 +11,7 @@ from awe_spec.data.catalogue.fetching import fetch_missing
 from awe_spec.data.catalogue.layouts import departures, list_catalogued
 from awe_spec.data.dataset import Listing
 from awe_spec.data.hash_cache import HashCache
+from awe_spec.data.images import ImageFile
 from awe_spec.data.manifests import Manifests
 from awe_spec.data.own import STORED_SPLIT_VERSION, list_own, list_own_test_set
 from awe_spec.data.split_file import split_document
@@ -71,7 +72,8 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
         if dataset.support:
             splits.support = support_set(spec.locate(dataset.support), splits.classes, workspace.cache)
         if not dataset.allow_duplicates:
-            splits.refuse_copies(splits.test, only_support=not dataset.images)
+            undrawn = _training_files(listing, hashes) if dataset.images else ()
+            splits.refuse_copies(splits.test, not dataset.images, undrawn)
             if dataset.images:
                 splits.refuse_two_labels()
         if dataset.images and not dataset.split:
@@ -85,12 +87,13 @@ def _list_own(dataset: EvalSet, images: str, spec: Spec, workspace: Workspace, a
     split = spec.locate(dataset.split) if dataset.split else None
     if not (split or isinstance(dataset, DatasetEntry)):
         return list_own_test_set(spec.locate(images))
-    return list_own(
-        spec.locate(images),
-        split,
-        None if accept else workspace.splits / dataset.name / "split.json",
-        workspace.cache,
-    )
+    stored = workspace.splits / dataset.name / "split.json"
+    return list_own(spec.locate(images), split, stored, workspace.cache, accept=accept)
+
+
+def _training_files(listing: Listing, hashes: HashCache) -> Iterator[ImageFile]:
+    """A generator, so that nothing is hashed unless it is read."""
+    yield from hashes.identify(entry.path for entry in listing.parts["train"])
 
 
 def _check_shots(splits: Splits, needed: int) -> None:

@@ -1,6 +1,6 @@
 """All of a user's photos as training sets: the whole, and the whole less each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.images import ImageFile
@@ -21,14 +21,28 @@ class Photos(Splits):
         self.capped = self.val_capped = False
 
 
-def held_out_folds(classes: list[str], by_class: Sequence[Sequence[ImageFile]], count: int) -> list[Photos]:
-    """Every photo is held out once, unless it is its class's only one."""
+def held_out_folds(
+    classes: list[str], by_class: Sequence[Sequence[ImageFile]], count: int, copies: Mapping[str, str] = {}
+) -> list[Photos]:
+    """Every photo is held out once, together with its copies, unless its class would be left empty.
+
+    `copies` names the group of copies of each hash.
+    """
+
+    def group(file: ImageFile) -> str:
+        return copies.get(file.sha256, file.sha256)
+
+    fold_of: dict[str, int | None] = {}
+    groups = [list(dict.fromkeys(map(group, files))) for files in by_class]
+    for label, names in enumerate(groups):
+        for rank, name in enumerate(names):
+            fold_of.setdefault(name, (rank + label) % count)
+    for names in groups:
+        if names and len({fold_of[name] for name in names}) == 1:
+            fold_of[names[0]] = None
     folds = []
     for fold in range(count):
-        out = [
-            {file for rank, file in enumerate(files) if len(files) > 1 and (rank + label) % count == fold}
-            for label, files in enumerate(by_class)
-        ]
+        out = [{file for file in files if fold_of[group(file)] == fold} for files in by_class]
         pairs = sorted((file.sha256, file, label) for label, files in enumerate(out) for file in files)
         if pairs:
             train = [

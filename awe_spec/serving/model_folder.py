@@ -3,18 +3,22 @@
 import json
 import shutil
 import tempfile
-import uuid
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import awe_spec
-from awe_spec.core.errors import ModelError, first_few
-from awe_spec.core.files import PARTIAL_SUFFIX, read_versioned, write_json, write_text
+from awe_spec.core.errors import DataError, ModelError, first_few
+from awe_spec.core.files import read_versioned, write_json, write_text
 from awe_spec.core.tensor_files import DamagedFileError, checksum, load_tensors, save_tensors
+from awe_spec.core.workspace import Workspace
 from awe_spec.methods.registry import available, name_of
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import choose_device, choose_precision
 from awe_spec.models.weights import CONFIG_FILE, WEIGHTS_FILE, from_folder
 from awe_spec.serving.classifier import Classifier
+from awe_spec.serving.origin import succeeds
+from awe_spec.serving.staging import readable, recover, staged
 
 MODEL_VERSION = 1
 _CARD, _CHECKPOINT, _BACKBONE = "model.json", "checkpoint.safetensors", "backbone"
@@ -28,7 +32,10 @@ _FOR_MLFLOW = {
 
 
 def check_destination(folder: Path) -> None:
-    """An earlier model may be replaced. Nothing else is ever overwritten."""
+    """The folder must be writable, and hold nothing but an earlier model."""
+    if Path.cwd().is_relative_to(real := folder.resolve()):
+        raise ModelError(f"{real}: is the current folder, which a model would replace. Name a new one.")
+    recover(real)
     ours = {
         _CARD,
         _CHECKPOINT,
@@ -47,19 +54,41 @@ def check_destination(folder: Path) -> None:
         raise ModelError(
             f"{folder}: holds something other than a model ({found}). Name a new or empty folder."
         )
-    if Path.cwd().is_relative_to(folder := folder.resolve()):
-        raise ModelError(f"{folder}: is the current folder, which a model would replace. Name a new one.")
     try:  # the model is built beside its place, and then renamed
-        tempfile.TemporaryDirectory(dir=next(each for each in folder.parents if each.exists())).cleanup()
+        tempfile.TemporaryFile(dir=next(each for each in real.parents if each.exists())).close()
     except OSError as cause:
         raise ModelError(f"{folder}: cannot be written ({cause.strerror}). Name another folder.") from None
 
 
-def save_model(classifier: Classifier, folder: Path) -> None:
+def refuse_unrelated(folder: Path, classes: Sequence[str], provenance: Mapping[str, Any]) -> None:
+    """Raise if `folder` has a model, unless a model with these classes and provenance succeeds it."""
+    if not (folder / _CARD).exists():
+        return
+    try:
+        card = read_versioned(folder / _CARD, MODEL_VERSION)
+    except DataError:
+        card = {}
+    if not succeeds(card, classes, provenance):
+        of = (
+            f" of {first_few(list(map(str, names)))}"
+            if isinstance(names := card.get("classes"), list)
+            else ""
+        )
+        raise ModelError(
+            f"{folder}: holds a model{of} that is not known to come from the same photos or result. "
+            "Name another folder, or replace it with --replace (in Python, replace=True)."
+        )
+
+
+def save_model(
+    classifier: Classifier, folder: Path, workspace: Workspace | None = None, *, replace: bool = False
+) -> None:
+    """`replace` allows an unrelated model to be replaced. Other files never are."""
     check_destination(folder := folder.resolve())
     weights = classifier.backbone.weights
-    scratch, old = (folder.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}") for _ in range(2))
-    try:
+    with staged(folder, workspace or Workspace()) as scratch:
+        if not replace:
+            refuse_unrelated(folder, classifier.classes, classifier.provenance)
         write_json(
             scratch / _BACKBONE / CONFIG_FILE,
             {"model_cfg": weights.config, "preprocess_cfg": weights.preprocess},
@@ -81,17 +110,11 @@ def save_model(classifier: Classifier, folder: Path) -> None:
         write_json(scratch / _CARD, card)
         for name, text in _FOR_MLFLOW.items():
             write_text(scratch / name, text)
-        if folder.exists():
-            folder.rename(old)
-        scratch.rename(folder)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def load_model(folder: str | Path, device: str = "auto") -> Classifier:
     """Open a folder that `fit` or `export` wrote."""
-    folder = Path(folder)
+    folder = readable(Path(folder))
     if not (folder / _CARD).is_file():
         raise ModelError(
             f"{folder}: has no {_CARD}. Name a folder that `awe-spec fit` or `awe-spec export` wrote."

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -68,3 +69,27 @@ def test_a_sliver_is_not_scaled_up_whole(monkeypatch):
     )
     assert view.shape == (224, 224, 3)
     assert max(sizes[0]) < 10_000
+
+
+@pytest.mark.parametrize(("white", "expected"), [(255, 255), (1023, 255), (4095, 255), (8191, 31)])
+def test_sixteen_bit_files_that_fill_fewer_bits(white, expected):
+    image = Image.fromarray(np.array([[0, white]], np.uint16))
+    assert np.asarray(decode(saved(image, "PNG"), "x"))[0, :, 0].tolist() == [0, expected]
+
+
+@pytest.mark.parametrize(("ink", "background"), [(255, 0), (200, 255), (0, 255)])
+def test_a_transparent_background_never_hides_the_picture(ink, background):
+    image = Image.new("RGBA", (2, 1))
+    image.putpixel((1, 0), (ink, ink, ink, 255))
+    assert np.asarray(decode(saved(image, "PNG"), "x"))[0, :, 0].tolist() == [background, ink]
+
+
+def test_a_mistyped_tag_does_not_stop_an_image_being_turned():
+    turned, resolution_as_text = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + resolution_as_text + bytes(4)
+    assert decode(saved(COLOUR, "JPEG", exif=exif), "x").size == (16, 24)
+
+
+def test_a_git_lfs_pointer_is_named_as_one():
+    with pytest.raises(DataError, match=r"x\.jpg: a Git LFS pointer.*git lfs pull"):
+        decode(b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "x.jpg")

@@ -212,3 +212,17 @@ def test_a_name_that_is_not_utf8_is_named(lab):
     write_image(lab.root / "birds/images/red_fox/caf\udce9.png", 0, 99)
     with pytest.raises(DataError, match="is not UTF-8"):
         own(lab)
+
+
+@seeded
+@given(sizes, st.randoms(use_true_random=False))
+def test_a_split_that_grows_keeps_its_places_and_its_proportions(counts, random):
+    entries = entries_of(counts)
+    earlier = draw_split(random.sample(entries, len(entries) // 2), len(counts))
+    placed = {entry.path: part for part, chosen in earlier.items() for entry in chosen}
+    grown, fresh = draw_split(entries, len(counts), placed), draw_split(entries, len(counts))
+    for part, chosen in grown.items():
+        assert set(earlier[part]) <= set(chosen)
+        for label in range(len(counts)):
+            ours, theirs = (sum(entry.label == label for entry in each) for each in (chosen, fresh[part]))
+            assert abs(ours - theirs) <= 1

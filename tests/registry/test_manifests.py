@@ -1,10 +1,13 @@
 import json
 import shutil
+import sys
+from collections import Counter
 
 import pytest
 
 import awe_spec
 from awe_spec.core.errors import DataError
+from awe_spec.data.split_file import read_split_file
 from tests.support.lab import BIRDS, LP
 from tests.support.stand_ins import write_dataset, write_image
 
@@ -124,3 +127,75 @@ def test_ones_own_shifted_set_may_not_hold_the_shots(lab):
         awe_spec.splits(
             lab.spec(["lp"], datasets=[BIRDS | {"eval_sets": {"name": "night", "images": "birds/images"}}])
         )
+
+
+FOLDERS = [{"name": "birds", "images": "birds/images"}]
+
+
+def places(lab):
+    return {row[0]: part for part in ("train", "val", "test") for row in manifest(lab, "split")[part]}
+
+
+def test_accepting_moves_no_photo_and_keeps_the_shots(lab):
+    spec, images = lab.spec(["lp"], shots=4, datasets=FOLDERS), lab.root / "birds/images"
+    awe_spec.splits(spec)
+    before, shots = places(lab), [row[2] for row in manifest(lab)["shots"]]
+    (images / shots[0]).unlink()
+    del before[shots[0]]
+    for number in range(16):
+        write_image(images / f"red_fox/new {number}.png", 0, 500 + number)
+        write_image(images / f"auk/{number}.png", 1, 500 + number)
+    shutil.copy(images / "red_fox/00.png", images / "red_fox/0 sorts first.png")
+    awe_spec.splits(spec, accept=["birds"])
+    awe_spec.splits(spec)
+    after = places(lab)
+    assert before.items() <= after.items()
+    assert Counter(part for path, part in after.items() if "fox" in path) == {
+        "train": 20,
+        "val": 8,
+        "test": 12,
+    }
+    now = [row[2] for row in manifest(lab)["shots"]]
+    assert (len(set(now)), set(shots) - set(now)) == (16, {shots[0]})
+
+
+def test_renaming_a_class_moves_no_photo(lab):
+    awe_spec.splits(spec := lab.spec(["lp"], datasets=FOLDERS))
+    before = places(lab)
+    (lab.root / "birds/images/red_fox").rename(lab.root / "birds/images/a fox")
+    awe_spec.splits(spec, accept=["birds"])
+    assert places(lab) == {path.replace("red_fox", "a fox"): part for path, part in before.items()}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows refuses such names")
+def test_odd_names_open_every_time(lab):
+    images = lab.root / "birds/images"
+    (images / "red_fox/00.png").rename(images / "red_fox/scans\\one.png")
+    (images / "red_fox").rename(images / "cat ")
+    (images / "blue jay").rename(images / "note:")
+    first, second = (lab.results(["zero-shot"], datasets=FOLDERS) for _ in range(2))
+    assert first == second
+    assert manifest(lab, "dataset")["classes"] == ["cat ", "green frog", "note:"]
+    stored = lab.root / "registry/splits/birds/split.json"
+    assert read_split_file(stored, images).parts == read_split_file(stored, images, verbatim=True).parts
+
+
+def test_a_test_folder_that_was_pinned_as_a_class_is_put_right_by_accepting(lab):
+    images = lab.root / "birds/images"
+    shutil.copytree(lab.root / "bees/images", images / "zzz")
+    awe_spec.splits(spec := lab.spec(["lp"], datasets=FOLDERS))
+    (images / "zzz").rename(images / "test")
+    for path in lab.root.glob("registry/splits/birds/*.json"):
+        path.write_text(path.read_text().replace("zzz", "test"))
+    with pytest.raises(DataError, match=r"in another class: test/.*--accept"):
+        awe_spec.splits(spec)
+    awe_spec.splits(spec, accept=["birds"])
+    assert all((part == "test") == path.startswith("test/") for path, part in places(lab).items())
+
+
+def test_all_copies_of_test_images_are_listed_at_once(lab):
+    for number in range(8):
+        shutil.copy(*(lab.root / f"birds/images/red_fox/{each:02}.png" for each in (14 + number, number)))
+    with pytest.raises(DataError, match=r"8 in all") as raised:
+        awe_spec.splits(lab.spec(["lp"], shots=1))
+    assert str(raised.value).count("is the same image") == 8

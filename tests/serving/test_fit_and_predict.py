@@ -7,6 +7,7 @@ import shutil
 import pandas
 import pytest
 import torch
+from PIL import Image
 from scipy.stats import binomtest
 from sklearn.model_selection import cross_val_score
 
@@ -78,6 +79,10 @@ def test_a_time_budget_buys_fine_tuning(lab, monkeypatch):
 
 
 def test_without_labels(lab):
+    with pytest.raises(AweSpecError, match=r"class folders .*Leave out --classes"):
+        fit(lab, classes=["fox", "Frogs", "jay"], method=None)
+    for month, folder in enumerate(sorted(lab.root.glob("birds/images/*")), 1):
+        folder.rename(folder.with_name(f"2026-0{month}"))
     outcome = fit(lab, classes=["fox", "frog", "jay"], method=None)
     assert (outcome.method, outcome.assessment, awe_spec.load_model("model").classes) == (
         "frolic-plus",
@@ -86,7 +91,7 @@ def test_without_labels(lab):
     )
 
 
-def test_a_ready_made_test_folder_is_never_trained_on(lab):
+def test_a_ready_made_test_folder_is_never_trained_on(lab, caplog):
     shutil.copytree(lab.root / "birds/images", lab.root / "made/train")
     shutil.copytree(lab.root / "bees/images", lab.root / "made/test")
     outcome = fit(lab, "made")
@@ -94,8 +99,9 @@ def test_a_ready_made_test_folder_is_never_trained_on(lab):
     right = [each.guesses[0][0] in each.path for each in awe_spec.predict("model", "made/test")]
     assert outcome.assessment.accuracy == pytest.approx(100 * sum(right) / 72)
     shutil.copy(lab.root / "made/train/red_fox/00.png", lab.root / "made/test/red_fox/again.png")
-    with pytest.raises(AweSpecError, match=r"again\.png is the same image as"):
-        fit(lab, "made")
+    Image.open(lab.root / "made/train/red_fox/01.png").save(lab.root / "made/test/red_fox/again.bmp")
+    assert fit(lab, "made").classifier.provenance["photos"]["red_fox"] == 22
+    assert "Training without 2 copies" in caplog.text
 
 
 def test_folds_hold_each_photo_out_once_and_every_class_is_in_both_halves():

@@ -119,8 +119,10 @@ def fit_photos(
             torch.cat([fits[index].held_out_logits() for index in scored]) for fits in (ours, zero_shot)
         )
         labels = torch.tensor([label for index in scored for label in ours[index].cell.dataset.test.labels])
+        held_out = [file for index in scored for file in ours[index].cell.dataset.test.files]
+        pictures = len(set(copy_groups(held_out, workspace.cache).values()))
         assessment, temperature = (
-            Assessment.of(logits, baseline, labels, classes),
+            Assessment.of(logits, baseline, labels, classes, copies=len(held_out) - pictures),
             best_temperature(logits, labels),
         )
     if final.metrics.get("trust") == 0:

@@ -75,7 +75,7 @@ class Walker:
     def tell_skipped(self) -> None:
         if self._skipped:
             names = _relative(self._skipped, self.folder)
-            log.warning("%s: skipped %d that are not images: %s.", self.folder, len(names), first_few(names))
+            log.warning("%s: skipped as not images (%d): %s.", self.folder, len(names), first_few(names))
 
 
 def _relative(paths: Iterable[str], folder: Path) -> list[str]:

@@ -23,10 +23,13 @@ class Assessment:
     """The commonest mistakes, as (true class, predicted class, count)."""
 
     @classmethod
-    def of(cls, logits: Tensor, zero_shot_logits: Tensor, labels: Tensor, classes: list[str]) -> Assessment:
-        count, z = len(labels), 1.96
+    def of(
+        cls, logits: Tensor, zero_shot_logits: Tensor, labels: Tensor, classes: list[str], copies: int = 0
+    ) -> Assessment:
+        """`copies` of the photos repeat others, so they do not narrow the interval."""
+        count, z = len(labels) - copies, 1.96
         share, zero_shot = (
-            int((each.argmax(-1) == labels).sum()) / count for each in (logits, zero_shot_logits)
+            int((each.argmax(-1) == labels).sum()) / len(labels) for each in (logits, zero_shot_logits)
         )
         centre = (count * share + z**2 / 2) / (count + z**2)
         half = z * (count * share * (1 - share) + z**2 / 4) ** 0.5 / (count + z**2)
@@ -40,7 +43,11 @@ class Assessment:
             for (true, guess), times in mistakes.most_common(_CONFUSIONS_SHOWN)
         ]
         return cls(
-            count, 100 * share, (100 * (centre - half), 100 * (centre + half)), 100 * zero_shot, confusions
+            len(labels),
+            100 * share,
+            (100 * (centre - half), 100 * (centre + half)),
+            100 * zero_shot,
+            confusions,
         )
 
 

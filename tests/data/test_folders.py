@@ -55,4 +55,4 @@ def test_images_are_known_by_content_and_the_rest_is_counted(tmp_path, caplog):
         Image.new("RGB", (8, 8)).save(tmp_path / name, kind)
     (tmp_path / "notes").write_text("words")
     assert image_paths(tmp_path) == list(images)
-    assert "skipped 2 that are not images: notes, raw.nef" in caplog.text
+    assert "skipped as not images (2): notes, raw.nef" in caplog.text

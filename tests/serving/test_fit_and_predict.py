@@ -128,6 +128,8 @@ def test_the_interval_and_the_temperature():
     found = Assessment.of(true[:50], true[:50], labels[:50], list("abcde"))
     expected = binomtest(round(found.accuracy / 2), 50).proportion_ci(method="wilson")
     assert found.interval == pytest.approx((100 * expected.low, 100 * expected.high), abs=0.01)
+    logits, twice = true[:50].repeat(2, 1), labels[:50].repeat(2)
+    assert Assessment.of(logits, logits, twice, list("abcde"), copies=50).interval == found.interval
 
 
 def test_other_files_are_never_overwritten(lab):

@@ -76,8 +76,8 @@ def _refuse_class_folders(folder: Path, folders: list[str], classes: list[str]) 
     for name in folders:
         said = words(name)
         matches = [each for each in wanted if each and each <= said]
-        if matches and all(each <= max(matches, key=len) for each in matches):
-            named[frozenset(max(matches, key=len))] = name
+        if (together := set().union(*matches)) in matches:
+            named[frozenset(together)] = name
     if len(named) > 1:
         raise DataError(
             f"{folder}: its photos are sorted into class folders ({first_few(sorted(named.values()))}), and "

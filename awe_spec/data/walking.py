@@ -44,7 +44,8 @@ class Walker:
         except OSError as cause:
             self._report(f"{place}: cannot be listed ({cause.strerror}). Check the folder.")
             return [], []
-        folders, images = [], []
+        folders: list[str] = []
+        images: list[str] = []
         for item in items:
             if _LITTER.fullmatch(item.name):
                 if not item.name.startswith("."):  # hidden files are hidden from the user too

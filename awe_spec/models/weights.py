@@ -26,6 +26,8 @@ _PREPROCESS_KEYS = ("mean", "std", "interpolation", "resize_mode", "fill_color")
 # Hashes of one small tensor of OpenAI's ViT-B-32, ViT-B-16 and RN50. They mark a local copy as
 # needing QuickGELU, whatever architecture name it is given.
 _OPENAI_MARKS = ("e177646b87cfff6f", "13641507a69f5804", "b01de0277a438f90")
+# Raise it when a name comes to resolve differently, so that earlier answers are worked out again.
+_NOTE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -83,84 +85,134 @@ def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) 
     check_name(name)
     local = local_path(name)
     path = (base / os.path.expanduser(local)).resolve() if local else None
+    architecture, tag = split_name(name)
+    beside = _config_beside(path) if path and architecture != FOLDER_PREFIX else None
     note = memory / f"{digest([name, str(path)])[:32]}.json"
-    noted = read_note(note)
+    noted, downloaded = read_note(note), None
     if noted and all(
         Path(file).is_file() and file_stamp(file) == stamp for file, stamp in noted["stamps"].items()
     ):
-        return Weights(**noted["weights"])
-    architecture, tag = split_name(name)
+        if noted.get("version") == _NOTE_VERSION and (not beside or str(beside) in noted["stamps"]):
+            return Weights(**noted["weights"])
+        downloaded = Path(noted["weights"]["path"]).parent
     if path is not None:
-        weights = from_folder(path) if architecture == FOLDER_PREFIX else _from_file(architecture, path)
-    elif not download:
+        weights = (
+            from_folder(path) if architecture == FOLDER_PREFIX else _from_file(architecture, path, beside)
+        )
+    elif not (download or downloaded):
         return None
+    elif architecture == HUB_PREFIX:
+        weights = _from_hub(tag, downloaded)
     else:
-        weights = _from_hub(tag) if architecture == HUB_PREFIX else _from_tag(architecture, tag)
-    files = [weights.path]
+        weights = _from_tag(architecture, tag, downloaded)
+    files = [weights.path, *([str(beside)] if beside else [])]
     if weights.architecture.startswith(FOLDER_PREFIX):
         files += map(str, _small_files(Path(weights.path).parent))
-    write_note(note, {"weights": asdict(weights), "stamps": {file: file_stamp(file) for file in files}})
+    stamps = {file: file_stamp(file) for file in files}
+    write_note(note, {"version": _NOTE_VERSION, "weights": asdict(weights), "stamps": stamps})
     return weights
 
 
-def _from_tag(architecture: str, tag: str) -> Weights:
+def _published(architecture: str) -> dict[str, dict[str, Any]]:
+    """open_clip's entry for each tag of a model."""
+    import open_clip
+
+    tags = open_clip.list_pretrained_tags_by_model(architecture)
+    return {tag: open_clip.get_pretrained_cfg(architecture, tag) for tag in tags}
+
+
+def _repository(entry: dict[str, Any]) -> str:
+    return str(entry["hf_hub"]).rpartition("/")[0]
+
+
+def _from_tag(architecture: str, tag: str, downloaded: Path | None) -> Weights:
     import open_clip
 
     # open_clip lists some weights only under the variant with the right activation.
     names = (architecture, f"{architecture}-quickgelu")
     entry = next(filter(None, (open_clip.get_pretrained_cfg(name, tag) for name in names)), None)
     if entry is None:
-        tags = [tag for name in names for tag in open_clip.list_pretrained_tags_by_model(name)]
+        tags = [tag for name in names for tag in _published(name)]
         raise ModelError(f"{architecture} has no weights '{tag}'. {suggest(tag, tags)}")
     if not entry["hf_hub"]:
         raise ModelError(f"{architecture}/{tag} is published only as a pickle. {_CONVERT}")
-    repository = entry["hf_hub"].rpartition("/")[0]
-    config = read_json(builtin_configs()[architecture]) | {"quick_gelu": entry.get("quick_gelu", False)}
-    return _describe(architecture, config, entry, _download(repository, [WEIGHTS_FILE]) / WEIGHTS_FILE)
+    path = (downloaded or _download(_repository(entry), [WEIGHTS_FILE])) / WEIGHTS_FILE
+    config = read_json(builtin_configs()[architecture])
+    return _describe(architecture, config, entry, path, bool(entry.get("quick_gelu")))
 
 
-def _from_hub(repository: str) -> Weights:
-    return from_folder(_download(repository, [WEIGHTS_FILE, *_SMALL_FILES]))
+def _from_hub(repository: str, downloaded: Path | None) -> Weights:
+    # open_clip's uploader records QuickGELU only for OpenAI's weights, so ask its list of tags too.
+    listed_quick = any(
+        entry.get("quick_gelu") and _repository(entry).lower() == repository.lower()
+        for architecture in builtin_configs()
+        for entry in _published(architecture).values()
+    )
+    return from_folder(downloaded or _download(repository, [WEIGHTS_FILE, *_SMALL_FILES]), listed_quick)
 
 
-def _from_file(architecture: str, path: Path) -> Weights:
-    import open_clip
+def _config_beside(path: Path) -> Path | None:
+    """A weights file's own configuration: one of the same name, or that of a folder made for it."""
+    candidates = [path.parent / f"{path.stem}.json"]
+    if path == _weights_in(path.parent):
+        candidates.append(path.with_name(CONFIG_FILE))
+    return next(filter(_is_config, candidates), None)
 
+
+def _is_config(path: Path) -> bool:
+    """Other programs leave JSON files beside weights too."""
+    return path.is_file() and b'"model_cfg"' in path.read_bytes()
+
+
+def _from_file(architecture: str, path: Path, beside: Path | None) -> Weights:
+    config, published = read_json(builtin_configs()[architecture]), _published(architecture)
+    stated = _read_config(beside)["model_cfg"].get("quick_gelu") if beside else None
     # A file does not say how images were prepared, so follow the architecture's published weights.
-    entries = [
-        open_clip.get_pretrained_cfg(architecture, tag)
-        for tag in open_clip.list_pretrained_tags_by_model(architecture)
-    ]
-    recipes = [{key: entry.get(key) for key in _PREPROCESS_KEYS} for entry in entries]
-    weights = _describe(
-        architecture, read_json(builtin_configs()[architecture]), next(iter(recipes), {}), path
-    )
+    recipes = [{key: entry.get(key) for key in _PREPROCESS_KEYS} for entry in published.values()]
+    weights = _describe(architecture, config, next(iter(recipes), {}), path, bool(stated))
     if any(recipe != recipes[0] for recipe in recipes):
-        doubt = "differ in how they prepare images"
-    elif entries and all(entry.get("quick_gelu") for entry in entries) and not weights.config["quick_gelu"]:
-        doubt = "use QuickGELU, while that name means GELU"
-    else:
-        return weights
-    raise ModelError(
-        f"{path}: published {architecture} weights {doubt}, and a bare file does not say. {_AS_FOLDER}"
-    )
+        raise ModelError(
+            f"{path}: published {architecture} weights differ in how they prepare images, and a bare "
+            f"file does not say. {_AS_FOLDER}"
+        )
+    if stated is False and config.get("quick_gelu"):
+        raise ModelError(f"{beside}: turns QuickGELU off, while {architecture} has it. Correct one of them.")
+    # The two activations have no parameters, so weights load without complaint under the wrong one.
+    if not (beside or weights.config["quick_gelu"]) and f"{architecture}-quickgelu" in builtin_configs():
+        quick = ", ".join(tag for tag, entry in published.items() if entry.get("quick_gelu"))
+        raise ModelError(
+            f"{path}: {architecture} weights may need GELU or QuickGELU, and a bare file does not say. "
+            f"For QuickGELU{f' ({quick})' if quick else ''}, write {architecture}-quickgelu in the spec. "
+            f'For GELU, put {{"model_cfg": {{"quick_gelu": false}}}} in {path.stem}.json beside the file.'
+        )
+    return weights
 
 
 def _small_files(folder: Path) -> list[Path]:
     return sorted(file for pattern in _SMALL_FILES for file in folder.glob(pattern))
 
 
-def from_folder(folder: Path) -> Weights:
-    files = sorted(folder.glob("*.safetensors"))
-    if not (folder / CONFIG_FILE).is_file() or not (len(files) == 1 or (folder / WEIGHTS_FILE).is_file()):
+def _weights_in(folder: Path) -> Path:
+    files = list(folder.glob("*.safetensors"))
+    return files[0] if len(files) == 1 else folder / WEIGHTS_FILE
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    document = read_json(path)
+    if not isinstance(document, dict) or not isinstance(document.get("model_cfg"), dict):
+        raise ModelError(f"{path}: has no 'model_cfg'. Use the file that open_clip saved.")
+    if not isinstance(document["model_cfg"].get("quick_gelu"), bool | None):
+        raise ModelError(f"{path}: 'quick_gelu' must be true or false, without quotes.")
+    return document
+
+
+def from_folder(folder: Path, known_quick_gelu: bool = False) -> Weights:
+    path = _weights_in(folder)
+    if not ((folder / CONFIG_FILE).is_file() and path.is_file()):
         raise ModelError(f"{folder}: a model folder needs {CONFIG_FILE} and {WEIGHTS_FILE}.")
-    document = read_json(folder / CONFIG_FILE)
-    if not isinstance(document, dict) or "model_cfg" not in document:
-        raise ModelError(f"{folder / CONFIG_FILE}: has no 'model_cfg'. Use the file that open_clip saved.")
-    path = files[0] if len(files) == 1 else folder / WEIGHTS_FILE
-    weights = _describe(
-        f"{FOLDER_PREFIX}{folder}", document["model_cfg"], document.get("preprocess_cfg", {}), path
-    )
+    document = _read_config(folder / CONFIG_FILE)
+    config, preprocess = document["model_cfg"], document.get("preprocess_cfg", {})
+    weights = _describe(f"{FOLDER_PREFIX}{folder}", config, preprocess, path, known_quick_gelu)
     if not weights.config["text_cfg"].get("hf_tokenizer_name"):
         return weights
     files = [file for file in _small_files(folder) if file.name != CONFIG_FILE]
@@ -174,7 +226,10 @@ _CONVERT = (
 )
 
 
-def _describe(architecture: str, config: dict[str, Any], preprocess: dict[str, Any], path: Path) -> Weights:
+def _describe(
+    architecture: str, config: dict[str, Any], preprocess: dict[str, Any], path: Path, known_quick_gelu: bool
+) -> Weights:
+    """GELU is what open_clip assumes when nothing is said, so any source that names QuickGELU wins."""
     from open_clip.transform import PreprocessCfg
 
     if not path.is_file():
@@ -190,8 +245,7 @@ def _describe(architecture: str, config: dict[str, Any], preprocess: dict[str, A
         raise ModelError(
             f"{architecture}: needs a text tower, and an image tower that gives one feature. Choose another."
         )
-    named_gelu = "quick_gelu" not in config and f"{architecture}-quickgelu" in builtin_configs()
-    config = config | {"quick_gelu": _is_openai(path, named_gelu) or bool(config.get("quick_gelu"))}
+    config = config | {"quick_gelu": _is_openai(path) or known_quick_gelu or bool(config.get("quick_gelu"))}
     settings = asdict(PreprocessCfg()) | {
         key: value for key, value in preprocess.items() if value is not None
     }
@@ -199,23 +253,15 @@ def _describe(architecture: str, config: dict[str, Any], preprocess: dict[str, A
     return Weights(architecture, config, chosen, str(path), file_digest(path))
 
 
-def _is_openai(path: Path, named_gelu: bool) -> bool:
+def _is_openai(path: Path) -> bool:
     try:
         with safe_open(path, "pt") as file:
             if "ln_final.bias" not in file.keys():  # noqa: SIM118
                 return False
             bias = file.get_tensor("ln_final.bias")
-            matrix = file.get_tensor("text_projection") if "text_projection" in file.keys() else bias  # noqa: SIM118
     except SafetensorError as cause:
         raise ModelError(f"{path}: damaged weights file ({cause}). Fetch it again.") from None
-    known = hashlib.sha256(bias.half().numpy().tobytes()).hexdigest()[:16] in _OPENAI_MARKS
-    # OpenAI's other models share a trait: matrices that were fp16 beside norms that never were.
-    if not known and named_gelu and (matrix == matrix.half()).all() and (bias != bias.half()).any():
-        raise ModelError(
-            f"{path}: looks like OpenAI's weights, which need QuickGELU. "
-            "Add -quickgelu to the model's name. If they are not, name a local-dir: folder."
-        )
-    return known
+    return hashlib.sha256(bias.half().numpy().tobytes()).hexdigest()[:16] in _OPENAI_MARKS
 
 
 def _download(repository: str, patterns: list[str]) -> Path:

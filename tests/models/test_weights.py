@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 import torch
-from safetensors.torch import save_file
 
 import awe_spec
 from awe_spec.core.errors import ModelError
@@ -44,20 +43,6 @@ def test_weights_of_another_architecture(lab):
         Backbone(found, torch.device("cpu"), "fp32").model  # noqa: B018
 
 
-@pytest.mark.parametrize(
-    ("name", "quick"),
-    [
-        ("ViT-B-32/openai", True),
-        ("RN50/openai", True),
-        ("ViT-B-32/laion2b_s34b_b79k", False),
-        ("ViT-B-32-quickgelu/openai", True),
-    ],
-)
-def test_a_tag_decides_the_activation(lab, monkeypatch, name, quick):
-    monkeypatch.setattr(weights, "_download", lambda *_: lab.root / "vit")
-    assert find(name, lab).config["quick_gelu"] is quick
-
-
 def test_a_failed_download_is_an_error(lab, monkeypatch):
     def offline(*_, **__):
         raise ConnectionError("no route")
@@ -90,20 +75,9 @@ def test_unknown_device(name):
         device.choose_device(name)
 
 
-def test_an_unknown_file_that_looks_like_openais_must_name_its_activation(lab):
-    save_file(
-        {"ln_final.bias": torch.randn(8), "text_projection": torch.randn(8, 8).half().float()},
-        lab.root / "w.safetensors",
-    )
-    with pytest.raises(ModelError, match="Add -quickgelu"):
-        find("ViT-B-16/w.safetensors", lab)
-    assert find("ViT-B-16-quickgelu/w.safetensors", lab).config["quick_gelu"]
-
-
-@pytest.mark.parametrize(("model", "doubt"), [("ViT-L-14", "prepare images"), ("ViT-H-14-378", "QuickGELU")])
-def test_a_bare_file_is_refused_where_its_recipe_is_in_doubt(lab, model, doubt):
-    with pytest.raises(ModelError, match=f"{doubt}.*local-dir:FOLDER"):
-        find(f"{model}/vit/{weights.WEIGHTS_FILE}", lab)
+def test_a_bare_file_is_refused_where_its_preprocessing_is_in_doubt(lab):
+    with pytest.raises(ModelError, match=r"prepare images.*local-dir:FOLDER"):
+        find(f"ViT-L-14/vit/{weights.WEIGHTS_FILE}", lab)
 
 
 def edit_config(folder, tower, **changes):

@@ -1,11 +1,13 @@
 # awe-spec run specs/table4.yaml        or: dvc repro paper/dvc.yaml:table4
 #
 # The AWE paper's Table 4. Its per-dataset tables are the paper's Tables 5 to 15.
-# Cost: 460 fine-tunings, 4.9 EFLOP and 180 GB of disk, besides 51 GB of downloads and ImageNet.
+# Cost: 460 fine-tunings, 5.0 EFLOP and 180 GB of disk, besides 51 GB of downloads and ImageNet.
 # It needs a GPU. `awe-spec plan` gives the time on your device.
 # The paper's averages at 16 shots: zero-shot 68.05, lp 79.29, ft 80.49, tip-adapter-f 79.43,
-# awe-lp 81.14, awe-ft 82.39. Each seed here picks its own alpha, so expect awe-* to trail its
-# oracle by more than in the paper; `pool_seeds: true` pools them.
+# awe-lp 81.14, awe-ft 82.39.
+# Compare the awe-*-pooled rows with those: they choose one alpha from all five seeds' shots, as the
+# paper appears to. In awe-lp and awe-ft each seed has only its own shots, as a user would, and trails
+# the oracle by more. The two kinds of row share all their trainings.
 name: table4
 backbones: [ViT-B-32/laion2b_s34b_b79k]
 datasets:
@@ -35,5 +37,7 @@ methods:
   - tip-adapter-f
   - awe-lp
   - awe-ft
+  - {method: awe-lp, name: awe-lp-pooled, pool_seeds: true}
+  - {method: awe-ft, name: awe-ft-pooled, pool_seeds: true}
   - wise-lp-oracle
   - wise-ft-oracle

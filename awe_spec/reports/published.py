@@ -28,7 +28,7 @@ _PAPER_DATASETS = {
     "eurosat",
     "ucf101",
 }
-_OPEN_QUESTIONS = {"pool_seeds"}  # the paper does not say, so either value may be compared
+_POOLED = "pool_seeds"
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,13 @@ def _obstacles(
     lock: Lock, backbone: str, datasets: Sequence[str], method: str, figure: Published
 ) -> list[str]:
     entries = [each for each in lock.spec["datasets"] if each["name"] in datasets]
-    settings, changed = lock.method(method), lock.non_default.get(method, {})
+    settings, ours, theirs = (
+        lock.method(method),
+        dict(lock.non_default.get(method, {})),
+        dict(figure.settings),
+    )
+    # No one-shot figure asks for pooling. Alpha is borrowed there, so both kinds of row are the same.
+    we_pool, they_pool = ours.pop(_POOLED, False), theirs.pop(_POOLED, False)
     prompts = [settings.get("prompts") or each.get("prompts") or [""] for each in entries]
     checks = {
         f"theirs is {figure.backbone}": figure.backbone != backbone.replace("-quickgelu/", "/"),
@@ -174,7 +180,7 @@ def _obstacles(
             any(each != [figure.prompt] for each in prompts)
             or settings.get("class_text", "prompts") != "prompts"
         ),
-        "other settings": {key: value for key, value in changed.items() if key not in _OPEN_QUESTIONS}
-        != figure.settings,
+        "other settings": ours != theirs,
+        f"their alpha pools the seeds (set {_POOLED})": they_pool and not we_pool,
     }
     return [reason for reason, holds in checks.items() if holds]

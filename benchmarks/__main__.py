@@ -5,8 +5,7 @@ import typer
 from tabulate import tabulate
 
 from awe_spec.models.device import describe_device
-from awe_spec.models.families import has_resnet
-from benchmarks.bench import Bench, Timing
+from benchmarks.bench import Bench
 from benchmarks.families import probes, step, sweep
 from benchmarks.towers import coop, embed, text
 
@@ -41,7 +40,7 @@ def main(
             each.baseline_seconds,
             each.seconds,
             each.baseline_seconds / each.seconds,
-            each.disagreement,
+            "; ".join(map(str, each.checks)),
             each.note,
         )
         for each in timings
@@ -51,16 +50,10 @@ def main(
             rows,
             ["Job", "Baseline", "Its seconds", "Ours", "Speed-up", "Disagreement", "Note"],
             "github",
-            floatfmt=["", "", ".2f", ".2f", ".2f", ".0e"],
+            floatfmt=".2f",
         )
     )
-    raise typer.Exit(int(any(each.disagreement > _tolerance(bench, each) for each in timings)))
-
-
-def _tolerance(bench: Bench, timing: Timing) -> float:
-    # Training a ResNet magnifies rounding: stock PyTorch differs from itself between memory layouts.
-    unstable = has_resnet(bench.backbone.weights.config) and "fine-tuning" in timing.job.lower()
-    return 0.2 if unstable or bench.backbone.precision == "bf16" else 0.01
+    raise typer.Exit(int(not all(check.passed for each in timings for check in each.checks)))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the benchmarks share: a model for each side, real images, and a clock."""
 
+import json
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from awe_spec.models.device import choose_device, choose_precision
 from awe_spec.models.families import has_resnet
 from awe_spec.models.text_tower import class_vectors
 from awe_spec.models.weights import find_weights
+from benchmarks.agreement import Check, Gate
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,7 @@ class Timing:
     baseline: str
     baseline_seconds: float
     seconds: float
-    disagreement: float
-    """The norm of the difference between the two results, over the norm of the baseline's."""
+    checks: list[Check]
     note: str = ""
 
 
@@ -61,6 +62,8 @@ class Bench:
         if random_weights:
             architecture = backbone.partition("/")[0]
             save_model(open_clip.create_model(architecture), str(self.workspace.root / "random.safetensors"))
+            config = {"model_cfg": open_clip.get_model_config(architecture)}  # which gives the activation
+            (self.workspace.root / "random.json").write_text(json.dumps(config))
             backbone = f"{architecture}/{self.workspace.root}/random.safetensors"
         self.name, self.classes, self.steps = backbone, classes, steps
         weights = find_weights(backbone, Path(), self.workspace.cache)
@@ -86,6 +89,15 @@ class Bench:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.backbone.precision == "bf16")
 
+    @property
+    def rounding(self) -> float:
+        """The tolerance for one pass through a tower: 50 times the rounding of one product.
+
+        A hundred rounded products in a row add up to about 10 times one, and similar inputs differ by
+        about a fifth of their features' length. bf16 rounds to 1/256, and stock CUDA's TF32 to 1/2048.
+        """
+        return 0.2 if self.backbone.precision == "bf16" else 0.025
+
     def zero_shot_head(self, classes: list[str]) -> torch.Tensor:
         vectors = class_vectors(self.backbone, fill(DEFAULT_PROMPTS, classes))
         return self.backbone.model.logit_scale.exp() * vectors
@@ -96,6 +108,7 @@ class Bench:
         baseline: str,
         theirs: Callable[[], Any],
         ours: Callable[[], Any],
+        gates: list[Gate],
         rounds: int = 2,
         note: Callable[[Any, Any], str] = lambda theirs, ours: "",
     ) -> Timing:
@@ -106,12 +119,11 @@ class Bench:
             start = time.perf_counter()
             results[side] = side().detach().float().cpu()  # which also waits for a GPU
             seconds[side].append(time.perf_counter() - start)
-        disagreement = float((results[ours] - results[theirs]).norm() / results[theirs].norm())
         return Timing(
             job,
             baseline,
             min(seconds[theirs]),
             min(seconds[ours]),
-            disagreement,
+            [gate.check(results[theirs], results[ours]) for gate in gates],
             note(results[theirs], results[ours]),
         )

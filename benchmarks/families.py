@@ -14,8 +14,10 @@ from awe_spec.execution.backbones import open_backbone
 from awe_spec.execution.datasets import open_datasets
 from awe_spec.execution.fitting import labelled
 from awe_spec.methods.few_shot.fine_tune import FineTune
+from awe_spec.models.families import has_resnet
 from awe_spec.models.features import FeatureSource
 from benchmarks import stock
+from benchmarks.agreement import Gate, of_gain, of_size, of_spread
 from benchmarks.bench import Bench, Timing
 from benchmarks.direct import given_to
 from benchmarks.study import study
@@ -57,6 +59,8 @@ def _probes(bench: Bench, classes: int, steps: int) -> Timing:
         "60 trainings",
         lambda: torch.tensor([one_seed(seed) for seed in shots]).T.flatten(),
         _run(bench, spec),
+        # Both sides train in fp32 on the same features, so only a few borderline images may differ.
+        [Gate("accuracies", of_spread, 0.2)],
         rounds=1,
     )
 
@@ -67,8 +71,9 @@ def sweep(bench: Bench, scale: int) -> Iterator[Timing]:
         yield _sweep(bench, classes, steps=bench.steps or 100 * scale, batch=min(128, classes))
 
 
-def _sweep(bench: Bench, classes: int, steps: int, batch: int) -> Timing:
-    spec, splits, head = _study(bench, "ft", classes, 4, [1], {"steps": steps, "batch_size": batch})
+def _sweep(bench: Bench, classes: int, steps: int, batch: int, lr: float = 1e-5) -> Timing:
+    spec, splits, head = _study(bench, "ft", classes, 4, [1], {"steps": steps, "batch_size": batch, "lr": lr})
+    spec = awe_spec.Spec.model_validate(spec.resolved() | {"methods": ["zero-shot", *spec.entries]})
     shots, training = splits.shots(1, 16), []
 
     def decoded(images: ImageSet, rows: slice = slice(None)) -> tuple:
@@ -77,23 +82,25 @@ def _sweep(bench: Bench, classes: int, steps: int, batch: int) -> Timing:
 
     def fit(k: int) -> torch.nn.Module:
         start = time.perf_counter()
-        model = stock.fine_tune(bench, head, shots.files[: k * classes], shots.labels, steps, batch)
+        model = stock.fine_tune(bench, head, shots.files[: k * classes], shots.labels, steps, batch, lr)
         training.append(time.perf_counter() - start)
         return model
 
     def theirs() -> torch.Tensor:
-        return torch.tensor(
-            stock.family(
-                stock.Classifier(bench, head).eval(),
-                fit,
-                lambda j, k: decoded(shots, slice(j * classes, k * classes)),
-                decoded(splits.val),
-                decoded(splits.test),
-            )
+        start, test = stock.Classifier(bench, head).eval(), decoded(splits.test)
+        family = stock.family(
+            start,
+            fit,
+            lambda j, k: decoded(shots, slice(j * classes, k * classes)),
+            decoded(splits.val),
+            test,
         )
+        return torch.tensor(stock.accuracies(start, start, test, [0.0]) + family)
 
     job = f"Fine-tuning family, {classes} classes, {steps} steps at batch {batch}"
-    timing = bench.race(job, "12 trainings", theirs, _run(bench, spec), rounds=1)
+    # Rounding makes two trainings drift apart. At the smallest size this allows one test image a cell.
+    gates = [Gate("accuracies", of_gain, 0.1)]
+    timing = bench.race(job, "12 trainings", theirs, _run(bench, spec), gates, rounds=1)
     return replace(timing, note=f"training is {sum(training) / timing.baseline_seconds:.0%} of the baseline")
 
 
@@ -103,11 +110,28 @@ def step(bench: Bench, scale: int) -> Iterator[Timing]:
     shots, method = splits.shots(1, 16), FineTune(steps=steps, batch_size=batch)
     source, head = FeatureSource(bench.backbone, None), 100 * F.normalize(head, dim=-1)
     given = given_to(bench.backbone, splits.classes, F.normalize(head, dim=-1), shots=labelled(shots, source))
+    # The head's change alone would not show that the tower trained, so its last matrix is compared too.
+    name, matrix = [each for each in bench.stock.visual.named_parameters() if each[1].ndim == 2][-1]
+
+    def theirs() -> torch.Tensor:
+        model = stock.fine_tune(bench, head, shots.files, shots.labels, steps, batch, method.lr)
+        changes = model.head.weight - head, model.tower.get_parameter(name) - matrix
+        return torch.cat([each.flatten() for each in changes])
+
+    def ours() -> torch.Tensor:
+        state = method.fit(given).state
+        return torch.cat([state[key].float().flatten() for key in ("delta.weight", f"delta.visual.{name}")])
+
+    # Adam steps by a gradient's sign at first, and rounding flips the signs of those near zero, of which
+    # a tower has many: gradients within e of each other give steps within 2 sqrt(e / pi).
+    # Training a ResNet magnifies rounding: stock PyTorch differs from itself between memory layouts.
+    coarse = bench.backbone.precision == "bf16" or has_resnet(bench.backbone.weights.config)
+    gates = [
+        Gate("head's change", of_size, 0.2 if coarse else 0.025, slice(head.numel())),
+        Gate("tower's change", of_size, 0.5 if coarse else 0.1, slice(head.numel(), None)),
+    ]
     yield bench.race(
-        f"{steps} fine-tuning steps at batch {batch}",
-        "open_clip, fused AdamW",
-        lambda: stock.fine_tune(bench, head, shots.files, shots.labels, steps, batch).head.weight - head,
-        lambda: method.fit(given).state["delta.weight"],
+        f"{steps} fine-tuning steps at batch {batch}", "open_clip, fused AdamW", theirs, ours, gates
     )
 
 

@@ -7,6 +7,7 @@ Batches and crops are drawn as the product draws them, so that the two sides' re
 import copy
 import itertools
 import math
+import multiprocessing
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ from awe_spec.models.preprocess import Augmentation, View
 from benchmarks.bench import Bench
 
 ALPHAS = [step / 10 for step in range(11)]
+WORKERS = 16
 
 
 class Loaded:
@@ -35,9 +37,15 @@ class Loaded:
 
 
 def loader(load: Callable, batches: list[list[int]], device: torch.device) -> DataLoader:
-    workers = min(16, torch.get_num_threads())
+    # Workers are forked, since `load` is a closure that the other ways of starting them cannot send.
+    can_fork = "fork" in multiprocessing.get_all_start_methods()
+    workers = min(WORKERS, torch.get_num_threads()) if can_fork else 0
     return DataLoader(
-        Loaded(load), batch_sampler=batches, num_workers=workers, pin_memory=device.type == "cuda"
+        Loaded(load),
+        batch_sampler=batches,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        multiprocessing_context="fork" if workers else None,
     )
 
 
@@ -90,7 +98,13 @@ class Classifier(nn.Module):
 
 
 def fine_tune(
-    bench: Bench, zero_shot: Tensor, files: Sequence[ImageFile], labels: list[int], steps: int, batch: int
+    bench: Bench,
+    zero_shot: Tensor,
+    files: Sequence[ImageFile],
+    labels: list[int],
+    steps: int,
+    batch: int,
+    lr: float,
 ) -> nn.Module:
     preprocess = bench.backbone.preprocess
 
@@ -107,7 +121,7 @@ def fine_tune(
 
     batches = loader(load, batch_places(len(files), batch, 1, steps), bench.device)
     model = Classifier(bench, zero_shot).train().requires_grad_(True)
-    return train(model, ((pixels, y.to(bench.device)) for pixels, y in batches), steps, 1e-5)
+    return train(model, ((pixels, y.to(bench.device)) for pixels, y in batches), steps, lr)
 
 
 @torch.no_grad()

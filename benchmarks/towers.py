@@ -12,6 +12,7 @@ from awe_spec.methods.learned_prompts import LearnedPrompts, context_sequences
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.text_tower import class_vectors
 from awe_spec.serving.classifier import identify
+from benchmarks.agreement import Gate, of_size, of_spread
 from benchmarks.bench import Bench, Timing
 from benchmarks.stock import centre_crops
 
@@ -36,9 +37,10 @@ def embed(bench: Bench, scale: int) -> Iterator[Timing]:
         return "ImageNet labels that differ from fp32's: {} and {}".format(*counts)
 
     job = f"Embed {len(paths)} images, decoding included"
-    yield bench.race(job, "open_clip, fp32", theirs, ours, rounds=1, note=flips)
+    gates = [Gate("features", of_spread, bench.rounding)]
+    yield bench.race(job, "open_clip, fp32", theirs, ours, gates, rounds=1, note=flips)
     if bench.backbone.precision == "bf16":
-        yield bench.race(job, "open_clip, autocast", bench.autocast()(theirs), ours, note=flips)
+        yield bench.race(job, "open_clip, autocast", bench.autocast()(theirs), ours, gates, note=flips)
 
 
 def text(bench: Bench, scale: int) -> Iterator[Timing]:
@@ -54,6 +56,7 @@ def text(bench: Bench, scale: int) -> Iterator[Timing]:
             )
         ),
         lambda: class_vectors(bench.backbone, fill(templates, names)),
+        [Gate("class vectors", of_spread, bench.rounding)],
     )
 
 
@@ -91,4 +94,5 @@ def coop(bench: Bench, scale: int) -> Iterator[Timing]:
         "all 77 tokens",
         stock,
         lambda: gradient(prompts.class_vectors(context)),
+        [Gate("gradient", of_size, bench.rounding)],
     )

@@ -1,5 +1,6 @@
 """Each baseline against a plain statement of its formula, on open_clip's own model."""
 
+import json
 import math
 
 import numpy as np
@@ -16,6 +17,7 @@ from awe_spec.methods.base import classify, interpolate
 from awe_spec.methods.registry import available
 from awe_spec.methods.training import augmented_batches, full_batches, shuffled
 from awe_spec.models.preprocess import MILD, STRONG, View
+from awe_spec.spec.method_entry import parse_method
 from tests.support.lab import BIRDS, stock_model
 from tests.support.quick import quick
 
@@ -23,9 +25,9 @@ NAMES = ["red fox", "green frog", "blue jay"]
 
 
 class Case:
-    def __init__(self, lab, settings, shots=4, backbone="vit"):
+    def __init__(self, lab, settings, shots=4, backbone="vit", **protocol):
         self.method, self.given, self.test = lab.given(
-            settings, shots=shots, backbone=f"local-dir:{backbone}"
+            settings, shots=shots, backbone=f"local-dir:{backbone}", **protocol
         )
         self.model = stock_model(lab.root / backbone)[0].requires_grad_(False)
         self.y, self.head, self.x = self.given.shots.labels, self.given.zero_shot_head, self.test.features()
@@ -79,18 +81,132 @@ def test_tip_adapters_default_leaves_each_shot_out(lab):
     case.check(tip(case, case.x, keys, *best))
 
 
-def test_tip_adapter_f(lab):
-    case = Case(lab, {"method": "tip-adapter-f", "epochs": 4, "batch_size": 5, "lr": 0.01})
-    keys = tip_keys(case).requires_grad_()
+@pytest.mark.parametrize(
+    ("settings", "mix"), [({"cache_weight": 3}, (3, 1)), ({"sharpness": 4, "cache_weight": 9}, (9, 4))]
+)
+def test_setting_tip_adapters_weights_ends_its_search(lab, settings, mix):
+    case = Case(lab, {"method": "tip-adapter", **settings})
+    case.check(tip(case, case.x, tip_keys(case), *mix))
+
+
+def test_a_lock_that_spells_out_tip_adapters_defaults_still_searches(lab):
+    written = {"method": "tip-adapter", "cache_weight": 1.17, "sharpness": 1.0, "leave_one_out": True}
+    assert parse_method(written).method.model_dump() == parse_method("tip-adapter").method.model_dump()
+
+
+TIP_F = {"method": "tip-adapter-f", "epochs": 4, "batch_size": 5, "lr": 0.01}
+WEIGHTS = [0.1 + j * 9.9 / 20 for j in range(20)]
+
+
+def tip_grid(settings, count):
+    sharpnesses = [0.1 + i * 11.9 / count for i in range(count)]
+    return [
+        (alpha, beta)
+        for beta in ([settings["sharpness"]] if "sharpness" in settings else sharpnesses)
+        for alpha in ([settings["cache_weight"]] if "cache_weight" in settings else WEIGHTS)
+    ]
+
+
+def trained_keys(case, alpha, beta):
+    keys, count = tip_keys(case).requires_grad_(), len(case.y)
     optimizer = torch.optim.AdamW([keys], 0.01, eps=1e-4)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 12)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 4 * math.ceil(count / 5))
     for epoch in range(4):
-        for rows in torch.tensor(shuffled(12, 1, epoch)).split(5):
+        for rows in torch.tensor(shuffled(count, 1, epoch)).split(5):
             optimizer.zero_grad()
-            F.cross_entropy(tip(case, case.view(MILD, epoch)[rows], keys, 1.17, 1), case.y[rows]).backward()
+            logits = tip(case, case.view(MILD, epoch)[rows], keys, alpha, beta)
+            F.cross_entropy(logits, case.y[rows]).backward()
             optimizer.step()
             schedule.step()
-    case.check(tip(case, case.x, keys, 1.17, 1))
+    return keys.detach()
+
+
+def held_out_loss(case, keys, alpha, beta):
+    """Each shot that has classmates, against a cache without it in which they make up for its absence."""
+    total = 0.0
+    for index, (x, label) in enumerate(zip(case.given.shots.features(), case.y.tolist(), strict=True)):
+        if (size := int((case.y == label).sum())) > 1:
+            others = torch.arange(len(keys)) != index
+            cache = torch.exp(-beta * (1 - keys[others] @ x)) @ F.one_hot(case.y)[others].float()
+            cache[label] *= size / (size - 1)
+            total -= float((case.head @ x + alpha * cache).log_softmax(-1)[label])
+    return total
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"cache_weight": 2.0}, {"sharpness": 3.0}, {"cache_weight": 1.17, "sharpness": 1.0}]
+)
+def test_tip_adapter_f_trains_at_the_weights_of_lowest_held_out_loss(lab, settings):
+    case = Case(lab, TIP_F | settings)
+    keys = tip_keys(case)
+    best = min(tip_grid(settings, 20), key=lambda pair: held_out_loss(case, keys, *pair))
+    assert tuple(case.fitted.metrics.values()) == pytest.approx(best)
+    case.check(tip(case, case.x, trained_keys(case, *best), *best))
+
+
+def test_tip_adapter_f_holds_out_no_class_that_has_one_shot(lab):
+    split = json.loads((lab.root / "birds/split.json").read_text())
+    split["train"] = split["train"][7:]  # leaves one of the first class's eight
+    (lab.root / "birds/split.json").write_text(json.dumps(split))
+    case = Case(lab, TIP_F, short_classes="allow")
+    assert case.y.bincount().tolist() == [1, 4, 4]
+    keys = tip_keys(case)
+    best = min(tip_grid({}, 20), key=lambda pair: held_out_loss(case, keys, *pair))
+    case.check(tip(case, case.x, trained_keys(case, *best), *best))
+
+
+@pytest.mark.parametrize(("settings", "mix"), [({}, (5, 6)), ({"cache_weight": 2}, (2, 6))])
+def test_tip_adapter_f_at_one_shot_takes_the_middle_of_its_search(lab, settings, mix):
+    case = Case(lab, TIP_F | settings, shots=1)
+    case.check(tip(case, case.x, trained_keys(case, *mix), *mix))
+
+
+@pytest.mark.parametrize(
+    ("settings", "start"), [({}, (1.17, 1)), ({"cache_weight": 4}, (4, 1)), ({"sharpness": 3}, (1.17, 3))]
+)
+def test_official_tip_adapter_f_searches_after_training(lab, settings, start):
+    case = Case(lab, TIP_F | {"official": True} | settings)
+    keys, features, labels = trained_keys(case, *start), case.given.val.features(), case.given.val.labels
+    best = max(
+        tip_grid(settings, 200),
+        key=lambda pair: (tip(case, features, keys, *pair).argmax(-1) == labels).sum(),
+    )
+    case.check(tip(case, case.x, keys, *best))
+
+
+def test_official_tip_adapter_f_takes_the_datasets_constants():
+    method = parse_method({"method": "tip-adapter-f", "official": True}).method.for_dataset("eurosat")
+    assert (method.starting_weight, method.epochs, method.cache_weight) == (2, 100, None)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "tip-adapter", "leave_one_out": True},
+        {"method": "tip-adapter", "leave_one_out": False},
+        {"method": "tip-adapter", "official": True},
+        TIP_F,
+        TIP_F | {"official": True},
+        TIP_F | {"cache_weight": 2, "official": True},
+        TIP_F | {"sharpness": 2},
+    ],
+)
+def test_tip_adapters_idle_settings_are_those_that_change_nothing(lab, settings):
+    method, given, _ = lab.given(settings, shots=4)
+    others = {
+        "cache_weight": 7.3,
+        "sharpness": 7.3,
+        "starting_weight": 7.3,
+        "max_cache_weight": 0.05,
+        "max_sharpness": 0.05,
+        "leave_one_out": not settings.get("leave_one_out", True),
+    }
+    before, unchanged = method.fit(given).state, set()
+    for name in others.keys() & type(method).model_fields.keys():
+        after = method.model_copy(update={name: others[name]}).fit(given).state
+        if all(torch.equal(before[key], after[key]) for key in before):
+            unchanged.add(name)
+    assert unchanged == method.idle_settings().keys()
 
 
 COOP = {"epochs": 4, "batch_size": 5}

@@ -1,11 +1,11 @@
 """Tip-Adapter (Zhang et al.): zero-shot logits plus a cache of the shots, whose keys may be trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor
 
 from awe_spec.core.settings import Count
@@ -22,30 +22,29 @@ _OFFICIAL = {
     "stanford_cars": (3, 20, 10), "sun397": (1.17, 12, 10), "ucf101": (3, 7, 3),
 }  # fmt: skip
 _HELD_OUT_QUERIES = 2000
+_MIX = ("cache_weight", "sharpness")
 
 
 class _Cache(HasOfficialSetting):
     views: Count = 10
     """Random views averaged into each key."""
-    cache_weight: NonNegativeFloat = 1.17
-    """The paper's alpha, where nothing is searched."""
-    sharpness: PositiveFloat = 1.0
-    """The paper's beta, where nothing is searched."""
     max_cache_weight: PositiveFloat = 10.0
+    """The upper end of the search for `cache_weight`."""
     max_sharpness: PositiveFloat = 12.0
+    """The upper end of the search for `sharpness`."""
 
-    def published_settings(self) -> dict[str, dict[str, Any]]:
-        names = "cache_weight", "max_sharpness", "max_cache_weight"
+    def logits(self, state: State, images: Images) -> Tensor:
+        return torch.cat([_logits(state, part) for part in _parts(images.features(), state)])
+
+    def _official_settings(self, starting_weight: str) -> dict[str, dict[str, Any]]:
+        names = starting_weight, "max_sharpness", "max_cache_weight"
         return {
             dataset: dict(zip(names, map(float, values), strict=True))
             for dataset, values in _OFFICIAL.items()
             if self.official
         }
 
-    def logits(self, state: State, images: Images) -> Tensor:
-        return torch.cat([_logits(state, part) for part in _parts(images.features(), state)])
-
-    def _state(self, given: Given) -> State:
+    def _state(self, given: Given, weight: float, sharpness: float) -> State:
         """Keys are laid out as (classes, k, width). `present` is 0 where a class is short."""
         shots = given.shots
         total = sum(
@@ -54,49 +53,62 @@ class _Cache(HasOfficialSetting):
         )
         slots = [(shots.labels == label).nonzero()[:, 0] for label in range(len(given.classes))]
         places = torch.nn.utils.rnn.pad_sequence(slots, batch_first=True, padding_value=-1)
-        mix = torch.tensor([self.cache_weight, self.sharpness], device=places.device)
         return {
             "weight": given.zero_shot_head,
             "keys": F.normalize(total, dim=-1)[places],
             "present": (places >= 0).float(),
             "places": places,
-            "mix": mix,
+            "mix": torch.tensor([weight, sharpness], device=places.device),
         }
 
-    def _search(
-        self, state: State, features: Tensor, labels: Tensor, sharpnesses: int, own_keys: bool = False
-    ) -> Tensor:
-        """The best (weight, sharpness) on the grid. Ties go to the smallest sharpness, then weight.
+    def _grid(self, sharpnesses: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The weights and the sharpnesses to try."""
+        return (
+            0.1 + torch.arange(20, device=device) * (self.max_cache_weight - 0.1) / 20,
+            0.1 + torch.arange(sharpnesses, device=device) * (self.max_sharpness - 0.1) / sharpnesses,
+        )
 
-        With `own_keys`, the images are the first shots, and each is scored without its own key.
-        """
-        device = features.device
-        weights = 0.1 + torch.arange(20, device=device) * (self.max_cache_weight - 0.1) / 20
-        betas = 0.1 + torch.arange(sharpnesses, device=device) * (self.max_sharpness - 0.1) / sharpnesses
-        correct = torch.zeros(len(betas), len(weights), device=device)
-        for rows in _parts(torch.arange(len(labels), device=device), state):
-            zero_shot, distances, present = (
-                features[rows] @ state["weight"].T,
-                _distances(state, features[rows]),
-                state["present"],
-            )
-            if own_keys:  # the class's other keys count for more, to make up its number
-                others = present * (state["places"] != rows[:, None, None])
-                present = others * present.sum(-1, keepdim=True) / others.sum(-1, keepdim=True).clamp(min=1)
-            for index, beta in enumerate(betas):
-                cache = ((-beta * distances).exp_() * present).sum(-1)
-                correct[index] += (
-                    (zero_shot + weights[:, None, None] * cache).argmax(-1) == labels[rows]
-                ).sum(-1)
-        best = int(correct.argmax())
-        return torch.stack([weights[best % len(weights)], betas[best // len(weights)]])
+    def _search_shots(self, state: State, given: Given, score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        shots, queries = given.shots, slice(_HELD_OUT_QUERIES)
+        features, grid = shots.images[queries].features(), self._grid(20, shots.labels.device)
+        return _search(state, features, shots.labels[queries], *grid, score, own_keys=True)
 
     def _finish(self, state: State, given: Given, losses: list[float]) -> Fitted:
         if self.official:
-            state["mix"] = self._search(state, given.val.features(), given.val.labels, 200)
-        return Fitted(
-            state, dict(zip(("cache_weight", "sharpness"), state["mix"].tolist(), strict=True)), losses
-        )
+            grid = self._grid(200, given.val.labels.device)
+            state["mix"] = _search(state, given.val.features(), given.val.labels, *grid, _is_correct)
+        return Fitted(state, dict(zip(_MIX, state["mix"].tolist(), strict=True)), losses)
+
+
+def _search(
+    state: State,
+    features: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+    sharpnesses: Tensor,
+    score: Callable[[Tensor, Tensor], Tensor],
+    own_keys: bool = False,
+) -> Tensor:
+    """The (weight, sharpness) of highest total score. Ties go to the smallest sharpness, then weight.
+
+    With `own_keys`, the images are the first shots, and each is scored without its own key.
+    """
+    totals = features.new_zeros(len(sharpnesses), len(weights))
+    for rows in _parts(torch.arange(len(labels), device=labels.device), state):
+        zero_shot, distances = features[rows] @ state["weight"].T, _distances(state, features[rows])
+        present = state["present"]
+        if own_keys:  # the class's other keys count for more, to make up its number
+            others = present * (state["places"] != rows[:, None, None])
+            present = others * present.sum(-1, keepdim=True) / others.sum(-1, keepdim=True).clamp(min=1)
+        for index, sharpness in enumerate(sharpnesses):
+            cache = ((-sharpness * distances).exp_() * present).sum(-1)
+            totals[index] += score(zero_shot + weights[:, None, None] * cache, labels[rows]).sum(-1)
+    best = int(totals.argmax())
+    return torch.stack([weights[best % len(weights)], sharpnesses[best // len(weights)]])
+
+
+def _is_correct(logits: Tensor, labels: Tensor) -> Tensor:
+    return logits.argmax(-1) == labels
 
 
 def _parts(rows: Tensor, state: State) -> Iterator[Tensor]:
@@ -118,16 +130,35 @@ def _logits(state: State, features: Tensor) -> Tensor:
 
 @register("tip-adapter")
 class TipAdapter(_Cache):
+    cache_weight: NonNegativeFloat = 1.17
+    """The paper's alpha, where nothing is searched."""
+    sharpness: PositiveFloat = 1.0
+    """The paper's beta, where nothing is searched."""
     leave_one_out: bool = True
-    """Choose weight and sharpness by classifying each shot with the others. Needs two shots."""
+    """Choose weight and sharpness by classifying each shot with the others. Needs two shots.
+    Off by default when either of them is set."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_values_end_the_search(cls, written: Any) -> Any:
+        if isinstance(written, dict) and written.keys() & set(_MIX) and not written.get("official"):
+            return {"leave_one_out": False} | written
+        return written
+
+    def published_settings(self) -> dict[str, dict[str, Any]]:
+        return self._official_settings("cache_weight")
+
+    def idle_settings(self) -> dict[str, str]:
+        if self.official:
+            return dict.fromkeys((*_MIX, "leave_one_out"), "`official` searches the validation split")
+        if self.leave_one_out:
+            return dict.fromkeys(_MIX, "`leave_one_out` chooses it")
+        return {f"max_{name}": "nothing is searched without `leave_one_out`" for name in _MIX}
 
     def fit(self, given: Given) -> Fitted:
-        state, shots = self._state(given), given.shots
-        if self.leave_one_out and shots.k > 1 and not self.official:
-            queries = slice(_HELD_OUT_QUERIES)
-            state["mix"] = self._search(
-                state, shots.images[queries].features(), shots.labels[queries], 20, own_keys=True
-            )
+        state = self._state(given, self.cache_weight, self.sharpness)
+        if self.leave_one_out and given.shots.k > 1 and not self.official:
+            state["mix"] = self._search_shots(state, given, _is_correct)
         return self._finish(state, given, [])
 
     def work(self, size: Size) -> Work:
@@ -136,16 +167,43 @@ class TipAdapter(_Cache):
 
 @register("tip-adapter-f")
 class TipAdapterF(_Cache, FreshViews):
+    """Weight and sharpness scale the keys' effect on the logits, so they are chosen before training."""
+
+    version = 2
+    tuned_on = frozenset({"eurosat", "caltech101"})
+
+    cache_weight: NonNegativeFloat | None = None
+    """The paper's alpha. By default it is chosen."""
+    sharpness: PositiveFloat | None = None
+    """The paper's beta. By default it is chosen."""
+    starting_weight: PositiveFloat = 1.17
+    """With `official`, the weight that the keys train at, before the search."""
     epochs: Count = 20
     batch_size: Count = 256
     lr: PositiveFloat = 1e-3
 
     def published_settings(self) -> dict[str, dict[str, Any]]:
-        published = super().published_settings()
+        published = self._official_settings("starting_weight")
         return published and published | {"eurosat": published["eurosat"] | {"epochs": 100}}
 
+    def idle_settings(self) -> dict[str, str]:
+        idle = {f"max_{name}": f"`{name}` is set" for name in _MIX if getattr(self, name) is not None}
+        if self.cache_weight is not None or not self.official:
+            idle["starting_weight"] = "it is for `official`, when `cache_weight` is not set"
+        return idle
+
     def fit(self, given: Given) -> Fitted:
-        state = self._state(given)
+        state = self._state(given, *self._starting_mix())
+        if given.shots.k > 1 and not self.official:
+            # Accuracy ties on so few images, and often picks a cache too weak to train. The likelihood
+            # does not. A class with one shot has no key left to be held out against, so it has no say.
+            has_other_keys = state["present"].sum(-1) > 1
+
+            def log_likelihood(logits: Tensor, labels: Tensor) -> Tensor:
+                own = logits.take_along_dim(labels[None, :, None], -1)[..., 0]
+                return (own - logits.logsumexp(-1)) * has_other_keys[labels]
+
+            state["mix"] = self._search_shots(state, given, log_likelihood)
         keys = state["keys"].requires_grad_()
         epochs = Epochs(
             given, MILD, self.epochs, self.views_in(self.epochs), self.batch_size, drop_last=False
@@ -160,6 +218,23 @@ class TipAdapterF(_Cache, FreshViews):
             descend(lambda batch: F.cross_entropy(_logits(state, batch[0]), batch[1])),
         )
         return self._finish(state | {"keys": keys.detach()}, given, losses)
+
+    def _starting_mix(self) -> tuple[float, float]:
+        """The authors' values, or else the middle of the search. One shot leaves nothing to search on."""
+        weight, sharpness = (
+            (self.starting_weight, 1.0)
+            if self.official
+            else (self.max_cache_weight / 2, self.max_sharpness / 2)
+        )
+        return weight if self.cache_weight is None else self.cache_weight, self.sharpness or sharpness
+
+    def _grid(self, sharpnesses: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """A value that was set is the only one tried."""
+        weights, betas = super()._grid(sharpnesses, device)
+        return (
+            weights if self.cache_weight is None else weights.new_tensor([self.cache_weight]),
+            betas if self.sharpness is None else betas.new_tensor([self.sharpness]),
+        )
 
     def work(self, size: Size) -> Work:
         keys = size.images * size.cost.feature_width

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from awe_spec.api.datasets import check_dataset as check_dataset
     from awe_spec.api.datasets import get_datasets as get_datasets
     from awe_spec.api.datasets import list_datasets as list_datasets
+    from awe_spec.api.diagnosing import doctor as doctor
     from awe_spec.api.estimator import ClipClassifier as ClipClassifier
     from awe_spec.api.fitting import FitOptions as FitOptions
     from awe_spec.api.fitting import fit as fit
@@ -55,6 +56,7 @@ _HOMES = {
     "check_dataset": "api.datasets",
     "clean": "api.housekeeping",
     "compare": "api.reporting",
+    "doctor": "api.diagnosing",
     "export": "api.predicting",
     "fit": "api.fitting",
     "get_datasets": "api.datasets",

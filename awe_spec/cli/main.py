@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 import awe_spec
-from awe_spec.cli import datasets, experiments, models, registry, reports
+from awe_spec.cli import datasets, doctor, experiments, models, registry, reports
 from awe_spec.core.errors import AweSpecError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (experiments, reports, registry, datasets, models):
+for module in (experiments, reports, registry, datasets, models, doctor):
     app.add_typer(module.commands)
 
 
@@ -23,11 +23,17 @@ for module in (experiments, reports, registry, datasets, models):
 def options(
     verbose: Annotated[bool, typer.Option("--verbose", help="Show tracebacks of failed cells.")] = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    no_fast_paths: Annotated[
+        bool,
+        typer.Option("--no-fast-paths", help="Use only plain PyTorch. The same as AWE_SPEC_FAST_PATHS=off."),
+    ] = False,
 ) -> None:
     """Adapt CLIP from few or no labels, reproducibly."""
     if version:
         print(awe_spec.__version__)
         raise typer.Exit
+    if no_fast_paths:
+        os.environ["AWE_SPEC_FAST_PATHS"] = "off"
     log = logging.getLogger("awe_spec")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -6,10 +6,11 @@ from functools import cache
 import torch
 
 from awe_spec.execution.backlog import Backlog
+from awe_spec.models.acceleration.fast_paths import FastPathError
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import Precision
 from awe_spec.models.families import has_resnet
-from awe_spec.models.products import DTYPES, frozen_linear
+from awe_spec.models.linear import DTYPES, frozen_linear
 from awe_spec.models.threads import map_on_cores
 
 # The share of the rate of bare matrix products that whole models reach. An accelerator's is a guess.
@@ -33,13 +34,17 @@ def _gflop_per_second(backbone: Backbone) -> float:
         efficiency = _CPU_RESNET_EFFICIENCY
     else:
         efficiency = _CPU_EFFICIENCY[backbone.precision]
-    return efficiency * _product_rate(backbone.device, backbone.precision)
+    device, precision = backbone.device, backbone.precision
+    try:
+        return efficiency * _product_rate(device, precision, plain=False)
+    except FastPathError:  # the run will find the same fault, and switch the path off
+        return efficiency * _product_rate(device, precision, plain=True)
 
 
 @cache
-def _product_rate(device: torch.device, precision: Precision) -> float:
+def _product_rate(device: torch.device, precision: Precision, plain: bool) -> float:
     """GFLOP a second of a transformer's products, run as the embedder runs them."""
-    on_cpu, linear = device.type == "cpu", frozen_linear(precision, device)
+    on_cpu, linear = device.type == "cpu", frozen_linear(precision, device, differentiable=plain)
     rows, jobs = (400, 4 * torch.get_num_threads()) if on_cpu else (12_800, 1)
     inputs, weight = (
         torch.ones(count, 768, dtype=DTYPES[precision], device=device) for count in (rows, 3072)

@@ -13,11 +13,13 @@ from awe_spec.core.tensor_files import DamagedFileError, Tensors, load_tensors, 
 from awe_spec.core.workspace import Workspace
 from awe_spec.execution.backlog import Backlog
 from awe_spec.execution.cell import Cell
+from awe_spec.execution.device_checks import switch_off_faulty_paths
 from awe_spec.execution.environment import environment
 from awe_spec.execution.fitting import Fit
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.progress import Progress
-from awe_spec.execution.store import Store
+from awe_spec.execution.recovery import with_recovery
+from awe_spec.execution.store import Output, Store
 from awe_spec.execution.task import Task
 from awe_spec.methods.given import Monitor
 from awe_spec.models.features import FeatureSource
@@ -111,13 +113,20 @@ class Executor:
                 locks.enter_context(self._workspace.lock(key))
             self._store.refresh()  # another run may have done them
             todo = [task for task in tasks if not self._store.is_whole(task.key)]
-            fits = [task for task in todo if isinstance(task, Fit)]
-            outputs = Fit.run_together(fits, self) if fits else [task.run(self) for task in todo]
+            if not todo:
+                return
+            device = self._graph.device
+            switch_off_faulty_paths(device, self._workspace)
+            outputs, used = with_recovery(lambda: self._run(todo), device, todo[0].source.release)
             for task, output in zip(todo, outputs, strict=True):
-                self._store.put(
-                    task.key, output, [each.key for each in task.inputs()], environment(self._graph.device)
-                )
+                self._store.put(task.key, output, [each.key for each in task.inputs()], used)
                 self._made.add(task.key)
+
+    def _run(self, tasks: Sequence[Task]) -> tuple[list[Output], dict[str, str]]:
+        """Their outputs, and the environment that these came from."""
+        fits = [task for task in tasks if isinstance(task, Fit)]
+        outputs = Fit.run_together(fits, self) if fits else [task.run(self) for task in tasks]
+        return outputs, environment(self._graph.device)
 
     def _release_inputs(self, task: Task) -> None:
         for each in task.inputs():

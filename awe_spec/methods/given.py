@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.core.errors import LeakError
-from awe_spec.core.tensor_files import Tensors
 from awe_spec.data.images import ImageFile
+from awe_spec.methods.snapshots import Monitor, Trainings
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
 from awe_spec.models.features import FeatureSource
@@ -69,18 +69,6 @@ class Labelled:
         return int(torch.bincount(self.labels).max())
 
 
-class Monitor(Protocol):
-    """How a long fit reports progress and survives being killed."""
-
-    def progress(self, fraction: float) -> None: ...
-
-    def snapshot_due(self) -> bool: ...
-
-    def save_snapshot(self, tensors: Tensors) -> None: ...
-
-    def load_snapshot(self) -> Tensors | None: ...
-
-
 @dataclass(frozen=True)
 class Given:
     backbone: Backbone
@@ -94,6 +82,8 @@ class Given:
     monitor: Monitor
     labelled: dict[Use, Labelled] = field(default_factory=dict, repr=False)
     pool: Images | None = field(default=None, repr=False)
+    trainings: Trainings = field(default_factory=Trainings, repr=False, compare=False)
+    """How far each of this fit's calls to `optimise` has come."""
 
     @property
     def zero_shot_head(self) -> Tensor:

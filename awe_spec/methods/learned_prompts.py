@@ -11,8 +11,11 @@ from awe_spec.core.errors import ModelError
 from awe_spec.data.text import spoken
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.families import has_causal_text
-from awe_spec.models.products import frozen_linear
+from awe_spec.models.linear import frozen_linear
+from awe_spec.models.memory import bytes_of, must_recompute
+from awe_spec.models.recomputation import recomputed
 from awe_spec.models.text_tower import PromptTree, token_sequences
+from awe_spec.models.transformer import run_block
 
 
 def lacks_causal_text(config: dict[str, Any]) -> str | None:
@@ -49,9 +52,13 @@ class LearnedPrompts:
     def __init__(self, backbone: Backbone, sequences: Sequence[Sequence[int]]) -> None:
         self._model, self._tree = backbone.model, PromptTree(sequences, backbone.device)
         self._linear = frozen_linear(backbone.precision, backbone.device, differentiable=True)
+        large = must_recompute(
+            self._tree.activation_bytes(self._model), backbone.device, bytes_of(self._model)
+        )
+        self._run = recomputed(run_block, random=False) if large else run_block
 
     def class_vectors(self, context: Tensor) -> Tensor:
-        return F.normalize(self._tree.encode(self._model, self._linear, context), dim=-1)
+        return F.normalize(self._tree.encode(self._model, self._linear, context, self._run), dim=-1)
 
 
 def packed(sequences: Sequence[Sequence[int]]) -> Tensor:

@@ -16,13 +16,14 @@ from torch import Tensor
 
 from awe_spec.core.errors import TrainingError
 from awe_spec.core.hashing import digest
-from awe_spec.core.tensor_files import Tensors
 from awe_spec.methods.given import Given
-from awe_spec.models.compiling import worth_compiling
+from awe_spec.methods.snapshots import restore, training_state
+from awe_spec.models.acceleration.compilation import worth_compiling
+from awe_spec.models.acceleration.cuda_graphs import graphed
+from awe_spec.models.acceleration.fast_paths import COMPILED_CROPPING
 from awe_spec.models.cropper import Crops
 from awe_spec.models.device import to_device
 from awe_spec.models.preprocess import Augmentation, View
-from awe_spec.models.replay import replayed
 from awe_spec.models.threads import map_on_cores
 
 LOGITS_AT_ONCE = 1 << 24
@@ -50,7 +51,7 @@ def augmented_batches(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Normalised pixels and labels for each step, cropped afresh in the background."""
     shots, backbone = given.shots, given.backbone
-    cropper, compile = shots.images.cropper(), worth_compiling(backbone.device, steps.stop)
+    cropper, compile = shots.images.cropper(), worth_compiling(COMPILED_CROPPING, backbone.device, steps.stop)
 
     def prepare(places: NDArray[np.intp]) -> tuple[Crops, Tensor]:
         epochs, indices = np.divmod(places, len(shots))
@@ -105,17 +106,21 @@ def optimise[Batch](
     """Train, and return each step's loss.
 
     `tensors` is everything that training changes, `batches` gives the batches of a range of steps,
-    and `backward` fills in the gradients for one and returns its loss. Set `replay` if it is fit
-    for `replayed`.
+    and `backward` fills in the gradients for one and returns its loss. A fit may call this any number
+    of times, and each call resumes for itself. Set `replay` if the step can be recorded as a CUDA
+    graph, which `graphed` explains.
     """
     if replay:
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        with replayed(cast(Any, backward), parameters) as recorded:
+        with graphed(cast(Any, backward), parameters) as recorded:
             return optimise(given, tensors, optimizer, steps, rate, batches, cast(Any, recorded))
-    snapshot = given.monitor.load_snapshot()
-    losses = _restore(snapshot, tensors, optimizer) if snapshot else []
+    device, name = given.backbone.device, given.trainings.begin(given.monitor, tensors, steps)
+    saved = given.trainings.saved(name)
+    losses = restore(saved, tensors, optimizer, device) if saved else []
+    if len(losses) == steps:
+        return losses
     unread: list[Tensor] = []
-    generator = _generator_of(given.backbone.device)
+    generator = _generator_of(device)
     for step, batch in enumerate(batches(range(len(losses), steps)), len(losses)):
         generator.manual_seed(int(digest([given.seed, step])[:15], 16))  # for dropout
         for group in optimizer.param_groups:
@@ -132,41 +137,13 @@ def optimise[Batch](
                 raise TrainingError(
                     f"The loss became {losses[-1]} by step {step + 1}. Lower the learning rate."
                 )
-        if due:
-            given.monitor.save_snapshot(_snapshot(tensors, optimizer, losses))
+        if due and (state := training_state(tensors, optimizer, losses, device)):
+            given.trainings.save(name, state, given.monitor)
+    if state := training_state(tensors, optimizer, losses, device):
+        given.trainings.finish(name, state)
     return losses
 
 
 def _generator_of(device: torch.device) -> Any:
     # torch.manual_seed would seed every kind of device, which takes longer than a small step.
     return torch.default_generator if device.type == "cpu" else torch.get_device_module(device)
-
-
-def _snapshot(
-    tensors: Mapping[str, Tensor], optimizer: torch.optim.Optimizer, losses: list[float]
-) -> Tensors:
-    moments = optimizer.state_dict()["state"]
-    return {
-        "losses": torch.tensor(losses, dtype=torch.float64),
-        **{f"tensor/{name}": tensor for name, tensor in tensors.items()},
-        **{
-            f"optimizer/{index}/{name}": value
-            for index, state in moments.items()
-            for name, value in state.items()
-        },
-    }
-
-
-@torch.no_grad()
-def _restore(
-    snapshot: Tensors, tensors: Mapping[str, Tensor], optimizer: torch.optim.Optimizer
-) -> list[float]:
-    for name, tensor in tensors.items():
-        tensor.copy_(snapshot[f"tensor/{name}"])
-    state = optimizer.state_dict()
-    for key, value in snapshot.items():
-        if key.startswith("optimizer/"):
-            _, index, name = key.split("/")
-            state["state"].setdefault(int(index), {})[name] = value
-    optimizer.load_state_dict(state)
-    return snapshot["losses"].tolist()

@@ -9,9 +9,10 @@ from safetensors.torch import load_file
 from torch import nn
 
 from awe_spec.core.errors import ModelError
-from awe_spec.models.device import Precision, memory_of
+from awe_spec.models.device import Precision
 from awe_spec.models.embedder import Embedder
 from awe_spec.models.image_tower import without_projection
+from awe_spec.models.memory import memory_of
 from awe_spec.models.preprocess import Preprocess
 from awe_spec.models.weights import Weights
 

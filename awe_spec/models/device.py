@@ -1,38 +1,56 @@
 """Choosing the device and the precision."""
 
+import logging
 import os
 from typing import Any, Literal
 
 import torch
 
 from awe_spec.core.errors import ModelError
+from awe_spec.models.cuda_support import cuda_problem
 from awe_spec.models.families import has_plain_vit
+
+log = logging.getLogger(__name__)
 
 Precision = Literal["fp32", "bf16"]
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or the first of CUDA, MPS and the CPU that exists."""
+    """The named device, or the first of CUDA, MPS and the CPU that can be used."""
+    if name == "auto":
+        return choose_device(_usable_devices()[0])
     counts = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
-    kind, _, index = (present[0] if name == "auto" else name.lower()).partition(":")
+    kind, _, index = name.lower().partition(":")
     if kind not in present or not (index or "0").isdigit() or int(index or 0) >= counts[kind]:
         raise ModelError(f"There is no device '{name}' here. Use auto or one of: {', '.join(present)}.")
     # Setting the count also stops MKL varying it, so sums do not depend on what ran before.
     torch.set_num_threads(torch.get_num_threads())
     if kind != "cuda":
         return torch.device(kind)
+    if problem := cuda_problem(int(index or 0)):
+        raise ModelError(f"{problem} Or use --device cpu.")
     _make_cuda_repeatable()
     torch.cuda.set_device(int(index or 0))  # seeding acts on the current device
     return torch.device(kind, int(index or 0))
 
 
 def choose_devices(names: str) -> list[torch.device]:
-    """Those of a comma-separated list, or for `auto` every CUDA device. The first becomes current."""
-    every_gpu = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if names == "auto" else []
-    if every_gpu:
-        return [choose_device(every_gpu[0]), *map(torch.device, every_gpu[1:])]
+    """Those of a comma-separated list, or for `auto` every usable GPU. The first becomes current."""
+    if names == "auto":
+        first, *others = _usable_devices()
+        return [choose_device(first), *map(torch.device, others)]
     return [choose_device(name.strip()) for name in reversed(names.split(","))][::-1]
+
+
+def _usable_devices() -> list[str]:
+    """The CUDA devices that this PyTorch can run on, or else the next best device."""
+    problems = {f"cuda:{index}": cuda_problem(index) for index in range(torch.cuda.device_count())}
+    usable = [name for name, problem in problems.items() if problem is None]
+    usable = usable or ["mps" if torch.mps.device_count() else "cpu"]
+    for problem in dict.fromkeys(filter(None, problems.values())):
+        log.warning("%s Using %s for now.", problem, ", ".join(usable))
+    return usable
 
 
 def _make_cuda_repeatable() -> None:
@@ -62,16 +80,6 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
-
-
-def memory_of(device: torch.device) -> int:
-    """The total, not what is free, so that a device always divides its work in the same way."""
-    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 8 << 30
-
-
-def room_for_pixels(device: torch.device) -> int:
-    """Bytes for each store of decoded images. Elsewhere than on CUDA, decoding is no bottleneck."""
-    return memory_of(device) // 6 if device.type == "cuda" else 0
 
 
 def describe_device(device: torch.device) -> str:

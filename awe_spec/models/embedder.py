@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from awe_spec.models.device import Precision, to_device
 from awe_spec.models.image_tower import encode_images, for_inference
+from awe_spec.models.linear import frozen_linear
 from awe_spec.models.preprocess import Pixels, Preprocess, stack
-from awe_spec.models.products import frozen_linear
 from awe_spec.models.threads import map_on_cores
 
 

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import torch
-from cachetools import LRUCache
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
 from awe_spec.core.tensor_files import DamagedFileError
 from awe_spec.data.images import ImageFile
+from awe_spec.models.acceleration.fast_paths import DEVICE_CROPPING, ONEDNN
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
-from awe_spec.models.device import room_for_pixels, to_device
+from awe_spec.models.device import to_device
 from awe_spec.models.feature_cache import FeatureCache
+from awe_spec.models.memory import room_for_pixels
+from awe_spec.models.pixel_cache import PixelCache
 from awe_spec.models.preprocess import Pixels, View, stack
 from awe_spec.models.threads import map_on_cores
 
@@ -30,34 +32,33 @@ class FeatureSource:
         self.key = digest([EMBEDDING_VERSION, backbone.weights.key, backbone.precision])[:32]
         self._folder = folder
         self._caches: dict[Path, FeatureCache] = {}
-        self._decoded: LRUCache[tuple[ImageFile, ...], Tensor] = LRUCache(
-            room_for_pixels(backbone.device), getsizeof=Tensor.numel
-        )
-        self._cropper: Cropper | None = None
+        self._decoded = PixelCache()
+        self._cropper: tuple[Sequence[ImageFile], Cropper] | None = None
 
     def release(self) -> None:
         """Free the memory of the model and of decoded images."""
         self.backbone.release()
-        self._decoded.clear()
-        self._cropper = None
+        self._decoded, self._cropper = PixelCache(), None
 
     def centre_crops(self, files: Sequence[ImageFile]) -> Tensor:
         """On the device, where they stay while there is room: every fine-tuned model needs them again."""
-        if (crops := self._decoded.get(key := tuple(files))) is None:
-            crops = to_device(stack(map_on_cores(self.pixels, files)), self.backbone.device)
-            if crops.numel() <= self._decoded.maxsize:
-                self._decoded[key] = crops
-        return crops
+        device = self.backbone.device
+        return self._decoded.get(
+            digest([file.sha256 for file in files]),
+            lambda: to_device(stack(map_on_cores(self.pixels, files)), device),
+            room_for_pixels(device),
+        )
 
     def cropper(self, files: Sequence[ImageFile]) -> Cropper:
         """The last one is kept, since a method asks for one view of the same images after another."""
-        if self._cropper is None or self._cropper.files != files:
+        if self._cropper is None or self._cropper[0] != files:
             self._cropper = None  # its memory first
             backbone = self.backbone
-            self._cropper = Cropper(
-                files, backbone.preprocess, backbone.device, room_for_pixels(backbone.device)
-            )
-        return self._cropper
+            self._cropper = files, Cropper(files, backbone.preprocess, backbone.device, self._room_to_crop())
+        return self._cropper[1]
+
+    def _room_to_crop(self) -> int:
+        return room_for_pixels(self.backbone.device) if DEVICE_CROPPING.is_on(self.backbone.device) else 0
 
     def pixels(self, file: ImageFile, view: View | None = None) -> Pixels:
         preprocess, image = self.backbone.preprocess, file.load()
@@ -68,11 +69,12 @@ class FeatureSource:
     def cache(self, view: View | None = None, projected: bool = True) -> FeatureCache:
         assert self._folder is not None
         crop = "centre" if view is None else f"view-{digest(view)[:16]}"
-        # Kinds of device round differently, and a task's record names only the one that it ran on.
+        # Kinds of device round differently, as do a CPU's two kinds of kernel. They are kept apart,
+        # because a task's record names only what it ran on itself.
+        device = self.backbone.device
+        kernels = "-plain" if ONEDNN.needs(device) is None and not ONEDNN.is_on(device) else ""
         folder = (
-            self._folder
-            / self.key
-            / f"{crop}{'' if projected else '-unprojected'}-{self.backbone.device.type}"
+            self._folder / self.key / f"{crop}{'' if projected else '-unprojected'}-{device.type}{kernels}"
         )
         if view is not None:  # there may be thousands of views, each read in one go
             return FeatureCache(folder)
@@ -101,7 +103,7 @@ class FeatureSource:
         self, files: Sequence[ImageFile], places: Sequence[int], view: View | None, projected: bool
     ) -> Tensor:
         embedder = self.backbone.frozen if projected else self.backbone.unprojected
-        if view is not None and room_for_pixels(self.backbone.device):
+        if view is not None and self._room_to_crop():
             cropper = self.cropper(files)
             made: Iterable[Tensor] = (
                 embedder.embed_decoded(

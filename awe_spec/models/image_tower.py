@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from awe_spec.models.device import Precision
-from awe_spec.models.products import Linear, product
+from awe_spec.models.linear import Linear, large_linear
 from awe_spec.models.transformer import RunBlock, attend, is_standard, run_block, run_blocks
 
 
@@ -58,7 +58,7 @@ def _vit(tower: Any, pixels: Tensor, linear: Linear, run: RunBlock) -> Tensor:
     grid = pixels[:, : rows * height, : columns * width].reshape(-1, rows, height, columns, width * 3)
     patches = grid.transpose(2, 3).reshape(len(pixels), rows * columns, -1)
     # In fp32: bf16 here flips predictions.
-    tokens = product(patches, tower.conv1.weight.permute(0, 2, 3, 1).flatten(1))
+    tokens = large_linear(patches, tower.conv1.weight.permute(0, 2, 3, 1).flatten(1))
     tokens = torch.cat([tower.class_embedding.expand(len(pixels), 1, -1), tokens], dim=1)
     tokens = tower.ln_pre(tower.patch_dropout(tokens + tower.positional_embedding))
     return tower.ln_post(run_blocks(tower.transformer, tokens, _ImageLayout(), linear, run))

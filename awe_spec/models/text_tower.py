@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from awe_spec.core.errors import ModelError
 from awe_spec.models.backbone import Backbone
-from awe_spec.models.products import Linear, frozen_linear
+from awe_spec.models.linear import Linear, frozen_linear
 from awe_spec.models.threads import map_on_cores
-from awe_spec.models.transformer import attend, is_standard, run_blocks
+from awe_spec.models.transformer import RunBlock, activation_bytes, attend, is_standard, run_block, run_blocks
 
 _SENTENCES_A_BATCH = 256
 
@@ -56,7 +56,9 @@ class PromptTree:
         ends = torch.tensor([len(sequence) - 1 for sequence in sequences], device=device)
         self._up_to_end = self._causal[ends][:, None, None]
 
-    def encode(self, model: Any, linear: Linear, learned: Tensor | None = None) -> Tensor:
+    def encode(
+        self, model: Any, linear: Linear, learned: Tensor | None = None, run: RunBlock = run_block
+    ) -> Tensor:
         """One feature per sequence, not normalised."""
         vocabulary = model.token_embedding.weight
         tokens = vocabulary[self._tokens.clamp(max=len(vocabulary) - 1)]
@@ -64,11 +66,16 @@ class PromptTree:
             slots = self._tokens - len(vocabulary)
             tokens = torch.where(slots[:, None] >= 0, F.embedding(slots.clamp(min=0), learned), tokens)
         tokens = tokens + model.positional_embedding[self._first_seen % self._paths.shape[1]]
-        pooled = model.ln_final(run_blocks(model.transformer, tokens, self, linear))
+        pooled = model.ln_final(run_blocks(model.transformer, tokens, self, linear, run))
         projection = model.text_projection
         if isinstance(projection, nn.Linear):
             return projection(pooled)
         return pooled if projection is None else pooled @ projection
+
+    def activation_bytes(self, model: Any) -> int:
+        """What a training step keeps. Attention lays each sequence out in full, at a quarter the cost."""
+        count, length = self._paths.shape
+        return activation_bytes(model.transformer, len(self._tokens) + count * length // 4, count * length**2)
 
     def attend(self, qkv: Tensor, heads: int, summary_only: bool) -> Tensor:
         query, key, value = F.embedding(self._paths, qkv).chunk(3, dim=-1)
@@ -78,6 +85,20 @@ class PromptTree:
 
     def summary(self, tokens: Tensor) -> Tensor:
         return F.embedding(self._paths[:, -1], tokens)
+
+
+def trees_that_fit(
+    model: Any, sequences: Sequence[Sequence[int]], device: torch.device, max_bytes: int
+) -> list[PromptTree]:
+    """The sequences in order, halved until the activations of each tree fit."""
+    tree, half = PromptTree(sequences, device), len(sequences) // 2
+    if not half or tree.activation_bytes(model) <= max_bytes:
+        return [tree]
+    return [
+        each
+        for part in (sequences[:half], sequences[half:])
+        for each in trees_that_fit(model, part, device, max_bytes)
+    ]
 
 
 def token_sequences(backbone: Backbone, sentences: Sequence[str]) -> list[list[int]]:

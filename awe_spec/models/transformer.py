@@ -10,7 +10,9 @@ from typing import Any, Protocol
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from awe_spec.models.products import Linear
+from awe_spec.models.linear import Linear
+
+_ACTIVATIONS_A_TOKEN = 22  # in each block, as a multiple of the width
 
 
 class Layout(Protocol):
@@ -26,6 +28,13 @@ def is_standard(transformer: Any) -> bool:
     return bool(blocks) and all(type(block).__name__ == "ResidualAttentionBlock" for block in blocks)
 
 
+def activation_bytes(transformer: Any, tokens: int, pairs: int) -> int:
+    """At most what a training step keeps, for so many tokens and pairs of them that attention scores."""
+    block = transformer.resblocks[0]
+    floats = _ACTIVATIONS_A_TOKEN * transformer.width * tokens + block.attn.num_heads * pairs
+    return 4 * len(transformer.resblocks) * floats
+
+
 def run_block(block: Any, tokens: Tensor, layout: Layout, linear: Linear, last: bool) -> Tensor:
     attention, mlp = block.attn, block.mlp
     qkv = linear(block.ln_1(tokens), attention.in_proj_weight, attention.in_proj_bias)
@@ -38,7 +47,7 @@ def run_block(block: Any, tokens: Tensor, layout: Layout, linear: Linear, last: 
 
 
 RunBlock = Callable[[Any, Tensor, Layout, Linear, bool], Tensor]
-"""`run_block`, or a compiled copy."""
+"""`run_block`, or a copy that is compiled or recomputes."""
 
 
 def run_blocks(

@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 
+from awe_spec.execution import executor
 from awe_spec.methods.registry import available
 from awe_spec.models.features import FeatureSource
 from tests.support.lab import BIRDS, FT, LP
@@ -20,6 +21,13 @@ pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", mark
 def without_mlflow_or_dvc(monkeypatch):
     for name in ("mlflow", "dvc"):
         monkeypatch.setitem(sys.modules, name, None)
+
+
+@pytest.fixture(autouse=True)
+def unchecked(monkeypatch):
+    """A faulty fast path must fail these tests, and not be switched off."""
+    monkeypatch.setattr(executor, "switch_off_faulty_paths", lambda device, workspace: None)
+    monkeypatch.setattr(executor, "with_recovery", lambda work, device, release: work())
 
 
 @pytest.mark.parametrize("backbone", ["vit", "resnet"])

@@ -1,14 +1,20 @@
 """A method reaches only the labels that it declares. Every registered method is covered."""
 
+import inspect
 import json
 import random
+from collections.abc import Mapping
+from pathlib import PurePath
 
 import pytest
 import torch
 
 from awe_spec.core.errors import LeakError
+from awe_spec.methods import Images
+from awe_spec.methods.few_shot.linear_probe import LinearProbe
 from awe_spec.methods.registry import available
-from tests.support.lab import BIRDS
+from awe_spec.models.preprocess import MILD, View
+from tests.support.lab import BIRDS, LP
 from tests.support.quick import quick
 from tests.support.stand_ins import write_dataset
 
@@ -67,6 +73,72 @@ def test_reaching_for_undeclared_data_is_an_error(lab, wanted):
         getattr(lab.given("lp")[1], wanted)
 
 
-def test_the_order_of_test_images_says_nothing_of_their_classes(lab):
-    files = lab.graph(lab.spec(["zero-shot"])).datasets["birds"].test.files
-    assert files == sorted(files, key=lambda file: file.sha256)
+def reachable_text(root):
+    """Every repr and string within reach of public attributes, items and calls that need no argument."""
+    seen, waiting = {}, [root]
+    while waiting:
+        if id(each := waiting.pop()) in seen:
+            continue
+        seen[id(each)] = each
+        yield repr(each)
+        if isinstance(each, Mapping):
+            waiting += [*each.keys(), *each.values()]
+        elif isinstance(each, list | tuple | set | frozenset):
+            waiting += each
+        elif isinstance(each, PurePath):
+            yield str(each)
+        if not type(each).__module__.startswith("awe_spec."):
+            continue
+        for name in dir(each):
+            try:
+                value = None if name.startswith("_") else getattr(each, name)
+            except LeakError:
+                continue
+            if inspect.ismethod(value) and name != "release":
+                needed = [
+                    one for one in inspect.signature(value).parameters.values() if one.default is one.empty
+                ]
+                value = None if needed else value()
+            waiting.append(value)
+
+
+def test_nothing_public_leads_to_a_path(lab, monkeypatch):
+    texts, fit_together, logits_along = [], LinearProbe.fit_together, LinearProbe.logits_along
+
+    def search(images):
+        def spread(function, items):  # a callback is handed things too
+            texts.extend(reachable_text(items))
+            return map(function, items)
+
+        crops = images.cropper().prepare([0], [View(MILD, 0, 0)], spread)
+        texts.extend(reachable_text([images, images[:1], crops]))
+
+    def searching_fit(self, givens):
+        texts.extend(reachable_text(givens))
+        search(givens[0].unlabelled)
+        return fit_together(self, givens)
+
+    def searching_logits(self, state, images, alphas):
+        search(images)
+        return logits_along(self, state, images, alphas)
+
+    monkeypatch.setattr(LinearProbe, "uses", frozenset({"shots", "val", "unlabelled"}))
+    monkeypatch.setattr(LinearProbe, "fit_together", searching_fit)
+    monkeypatch.setattr(LinearProbe, "logits_along", searching_logits)
+    lab.run(lab.spec([{"method": "lp", **LP}]))
+    assert any("Cropper" in text for text in texts)  # the search does go through calls
+    assert not [text for text in texts if "birds/images" in text or ".png" in text]
+
+
+def test_the_order_of_images_to_classify_says_nothing_of_their_classes(lab, monkeypatch):
+    handed, logits_along = [], LinearProbe.logits_along
+
+    def noting(self, state, images: Images, alphas):
+        handed.append(images.ids().tolist())
+        return logits_along(self, state, images, alphas)
+
+    monkeypatch.setattr(LinearProbe, "logits_along", noting)
+    lab.run(lab.spec([{"method": "wise-lp-oracle", **LP}]))
+    handed.append(lab.given("frolic")[1].unlabelled.ids().tolist())
+    assert sorted(map(len, handed)) == [18, 30, 30]  # the validation set, and the test set both ways
+    assert all(ids == sorted(ids) for ids in handed)

@@ -11,8 +11,8 @@ from awe_spec.core.errors import ModelError
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.image_tower import encode_images, last_projection
+from awe_spec.models.linear import trainable_linear
 from awe_spec.models.preprocess import Preprocess, _crop_box
-from awe_spec.models.products import trainable_linear
 from awe_spec.models.text_tower import encode_sentences, refuse_long_prompts
 from awe_spec.models.weights import find_weights
 from awe_spec.serving.classifier import identify

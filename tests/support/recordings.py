@@ -6,7 +6,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from awe_spec.models import products, replay
+from awe_spec.models.acceleration import cuda_graphs
+from awe_spec.models.acceleration.fast_paths import CUDA_GRAPHS, ONEDNN
+from tests.support.fast_paths import pretend_to_apply
 
 # On a GPU these cross to or from the host, which a recording refuses.
 _CROSSINGS = {"_local_scalar_dense", "nonzero", "lift_fresh", "equal", "masked_select", "bincount"}
@@ -39,10 +41,10 @@ class _Graph(TorchDispatchMode):
 
 
 def record_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(replay, "_RECORDS", "cpu")
-    monkeypatch.setattr(replay, "_recording_stream", lambda device: None)
-    monkeypatch.setattr(products, "_HAS_ONEDNN", False)
+    pretend_to_apply(monkeypatch, CUDA_GRAPHS)
+    monkeypatch.setattr(ONEDNN, "switched_off", {torch.device("cpu")})
+    monkeypatch.setattr(cuda_graphs, "_recording_stream", lambda device: None)
+    monkeypatch.setattr(cuda_graphs, "_recording", lambda graph, stream: graph)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", _Graph)
-    monkeypatch.setattr(torch.cuda, "graph", lambda graph, **options: graph)

@@ -1,6 +1,7 @@
 """What runs in a worker process. It plans the spec for itself, and leaves its outputs in the store."""
 
 import importlib
+import os
 import uuid
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,6 +20,7 @@ from awe_spec.execution.parallel.shares import Share, divide
 from awe_spec.execution.planner import Graph
 from awe_spec.execution.selection import Selection, admits
 from awe_spec.execution.store import Store
+from awe_spec.models.acceleration import fast_paths
 from awe_spec.models.device import Precision, choose_device
 from awe_spec.spec.fields import Spec
 
@@ -36,6 +38,8 @@ class Order:
     precisions: dict[str, Precision] = field(default_factory=dict, compare=False)
     tasks: str = field(default="", compare=False)
     """A digest of the task keys, which differs if a worker has other code, weights or data."""
+    fast_paths_wanted: bool = field(default_factory=fast_paths.fast_paths_wanted, compare=False)
+    """Sent along because a cluster's workers do not inherit the sender's environment."""
 
     @classmethod
     def of(cls, spec: Spec, workspace: Workspace, only: Selection) -> Self:
@@ -49,6 +53,7 @@ class Order:
                 "Put the workspace and the data on a "
                 "file system that every node has at the same path."
             )
+        os.environ[fast_paths.VARIABLE] = "on" if self.fast_paths_wanted else "off"
         for module in self.modules:
             try:
                 importlib.import_module(module)

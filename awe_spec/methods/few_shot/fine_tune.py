@@ -14,7 +14,6 @@ from awe_spec.methods.few_shot.awe_recipe import AweRecipe
 from awe_spec.methods.heads import head_state
 from awe_spec.methods.moved_tower import TOWER, tower_logits
 from awe_spec.methods.training import accumulate, augmented_batches, optimise
-from awe_spec.models.compiling import worth_compiling
 from awe_spec.models.families import has_plain_vit, has_resnet
 from awe_spec.models.preprocess import Augmentation
 from awe_spec.models.tower_training import trainable_images, training_encoder
@@ -30,10 +29,10 @@ class FineTune(AweRecipe):
 
     def fit(self, given: Given) -> Fitted:
         backbone, start = given.backbone, given.zero_shot_head
-        tower = copy.deepcopy(backbone.model.visual).train().requires_grad_(True)
+        tower = copy.deepcopy(backbone.model.visual)
         weight, bias = start.clone().requires_grad_(), start.new_zeros(len(start)).requires_grad_()
         parameters = [*tower.parameters(), weight, bias]
-        encode = training_encoder(tower, backbone.precision, worth_compiling(backbone.device, self.steps))
+        encode = training_encoder(tower, backbone, min(self.batch_size, len(given.shots)), self.steps)
         at_once = trainable_images(tower, backbone.device)
 
         def backward(batch: tuple[Tensor, Tensor]) -> Tensor:

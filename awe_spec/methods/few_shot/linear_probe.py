@@ -15,7 +15,7 @@ from awe_spec.methods import Fitted, Given, Size, Work, register
 from awe_spec.methods.few_shot.awe_recipe import AweRecipe
 from awe_spec.methods.heads import LinearEndpoint, head_state
 from awe_spec.methods.training import full_batches
-from awe_spec.models.products import product
+from awe_spec.models.linear import large_linear
 from awe_spec.models.threads import map_on_cores
 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
@@ -122,4 +122,4 @@ class LinearProbe(AweRecipe, LinearEndpoint):
 
 def _products(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right.T` for each head. A large head trains alone, and has a faster kernel."""
-    return product(left[0], right[0])[None] if len(left) == 1 else torch.bmm(left, right.mT)
+    return large_linear(left[0], right[0])[None] if len(left) == 1 else torch.bmm(left, right.mT)

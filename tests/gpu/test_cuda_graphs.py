@@ -1,12 +1,20 @@
 """Replaying and compiling a step, against the same step launched plainly."""
 
+import logging
 from dataclasses import replace
 
 import pytest
 import torch
 
+from awe_spec.execution import device_checks
 from awe_spec.methods.few_shot import fine_tune
-from awe_spec.models import compiling, replay
+from awe_spec.methods.snapshots import Trainings
+from awe_spec.models import memory
+from awe_spec.models.acceleration import compilation
+from awe_spec.models.acceleration.checks import Check
+from awe_spec.models.acceleration.fast_paths import CUDA_GRAPHS, paths_on
+from awe_spec.models.device import choose_device
+from tests.support.fast_paths import as_a_new_process
 from tests.support.lab import FT
 from tests.support.recordings import record_on_the_cpu
 
@@ -23,6 +31,7 @@ _CASES = {
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
+    as_a_new_process(monkeypatch)
     if request.param == "cpu":
         record_on_the_cpu(monkeypatch)
     return request.param
@@ -49,7 +58,7 @@ class _Snapshots:
 
 def _fit(method, given):
     torch.manual_seed(0)
-    return method.fit(given)
+    return method.fit(replace(given, trainings=Trainings()))
 
 
 def _assert_same(one, other):
@@ -68,8 +77,41 @@ def test_a_replayed_training_equals_a_launched_and_a_resumed_one(
     whole = _fit(method, watched)
     _assert_same(_fit(method, watched), whole)
     assert watched.monitor.steps == 2 * len(whole.losses) - 5
-    monkeypatch.setattr(replay, "_RECORDS", None)
+    monkeypatch.setattr(CUDA_GRAPHS, "switched_off", {given.backbone.device})
     _assert_same(_fit(method, given), whole)
+
+
+@pytest.mark.parametrize("case", ["ft-resnet", "coop", "prograd"])
+def test_a_step_that_recomputes_is_replayed_to_the_same_bits(lab, device, case):
+    settings, backbone = _CASES[case]
+    method, given, _ = lab.given(settings, device, shots=4, backbone=f"local-dir:{backbone}")
+    whole = _fit(method, given)
+    with memory.budgets_divided_by(2):
+        _assert_same(_fit(method, given), whole)
+
+
+def test_a_step_that_cannot_be_recorded_is_launched_and_the_run_goes_on(new_lab, monkeypatch, device, caplog):
+    def run(lab):
+        (result,) = lab.run(lab.spec([_CASES["clip-lora"][0]]), device=device).results
+        return lab.state(result)
+
+    def reads_the_device(*arguments):
+        loss = cross_entropy(*arguments)
+        loss.item()
+        return loss
+
+    monkeypatch.setattr(device_checks, "check_paths", lambda paths, _: {each.name: Check() for each in paths})
+    expected, cross_entropy = run(new_lab("recorded")), torch.nn.functional.cross_entropy
+    monkeypatch.setattr(torch.nn.functional, "cross_entropy", reads_the_device)
+    monkeypatch.setattr(logging.getLogger("awe_spec"), "handlers", [caplog.handler])
+    torch.testing.assert_close(run(new_lab("launched")), expected, atol=0, rtol=0)
+    assert "cuda-graphs is off" in caplog.text
+    assert CUDA_GRAPHS not in paths_on(choose_device(device))
+    if device == "cuda":  # the failed recording has left the allocator working
+        held = torch.empty(1 << 30, dtype=torch.uint8, device=device)
+        del held
+        torch.cuda.empty_cache()
+        assert torch.cuda.memory_reserved() < 1 << 30
 
 
 def test_a_failed_training_frees_its_recording_at_once(lab, monkeypatch, device):
@@ -88,7 +130,7 @@ def test_thousands_of_prompt_tokens_are_replayed(lab, monkeypatch):
     method, given, _ = lab.given(_CASES["coop"][0], "cuda", shots=4)
     given = replace(given, classes=[f"bird {number}" for number in range(200)])
     whole = _fit(method, given)
-    monkeypatch.setattr(replay, "_RECORDS", None)
+    monkeypatch.setattr(CUDA_GRAPHS, "switched_off", {given.backbone.device})
     _assert_same(_fit(method, given), whole)
 
 
@@ -104,8 +146,8 @@ def test_an_accumulated_batch_is_replayed_whole(lab, monkeypatch, device):
 def test_a_compiled_training_follows_the_plain_one_and_resumes(lab, monkeypatch, precision, tolerance):
     method, given, _ = lab.given(_FT, "cuda", shots=4, precision=precision)
     expected = method.fit(given).losses
-    monkeypatch.setattr(compiling, "_STEPS_WORTH_COMPILING", 1)
+    monkeypatch.setattr(compilation, "_STEPS_WORTH_COMPILING", 1)
     watched = replace(given, monitor=_Snapshots())
-    whole = method.fit(watched)
+    whole = _fit(method, watched)
     assert whole.losses == pytest.approx(expected, abs=tolerance)
-    _assert_same(method.fit(watched), whole)
+    _assert_same(_fit(method, watched), whole)

@@ -16,12 +16,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
 
 if TYPE_CHECKING:
-    from awe_spec.api.datasets import check_dataset as check_dataset
-    from awe_spec.api.datasets import get_datasets as get_datasets
-    from awe_spec.api.datasets import list_datasets as list_datasets
+    from awe_spec.api.catalogue import check_dataset as check_dataset
+    from awe_spec.api.catalogue import get_datasets as get_datasets
+    from awe_spec.api.catalogue import list_datasets as list_datasets
     from awe_spec.api.diagnosing import doctor as doctor
     from awe_spec.api.estimator import ClipClassifier as ClipClassifier
-    from awe_spec.api.fitting import FitOptions as FitOptions
     from awe_spec.api.fitting import fit as fit
     from awe_spec.api.housekeeping import clean as clean
     from awe_spec.api.housekeeping import rebuild_mlflow as rebuild_mlflow
@@ -35,40 +34,45 @@ if TYPE_CHECKING:
     from awe_spec.api.running import run as run
     from awe_spec.api.splitting import splits as splits
     from awe_spec.api.status import status as status
+    from awe_spec.api.stored_predictions import predictions as predictions
     from awe_spec.api.tracing import lineage as lineage
     from awe_spec.api.tracing import load_checkpoint as load_checkpoint
     from awe_spec.api.verifying import verify as verify
     from awe_spec.core.errors import AweSpecError as AweSpecError
     from awe_spec.core.workspace import Workspace as Workspace
-    from awe_spec.execution.selection import Selection as Selection
+    from awe_spec.photos.classifier import FitOptions as FitOptions
     from awe_spec.serving.model_folder import load_model as load_model
     from awe_spec.spec.fields import Spec as Spec
     from awe_spec.spec.load import load_spec as load_spec
     from awe_spec.spec.schema import spec_schema as spec_schema
+    from awe_spec.spec.selection import Selection as Selection
+    from awe_spec.testing.method_checks import check_method as check_method
 
 # Imported on first use, so that `awe-spec --help` does not wait for torch.
 _HOMES = {
     "AweSpecError": "core.errors",
     "ClipClassifier": "api.estimator",
-    "FitOptions": "api.fitting",
-    "Selection": "execution.selection",
+    "FitOptions": "photos.classifier",
+    "Selection": "spec.selection",
     "Spec": "spec.fields",
     "Workspace": "core.workspace",
-    "check_dataset": "api.datasets",
+    "check_dataset": "api.catalogue",
+    "check_method": "testing.method_checks",
     "clean": "api.housekeeping",
     "compare": "api.reporting",
     "doctor": "api.diagnosing",
     "export": "api.predicting",
     "fit": "api.fitting",
-    "get_datasets": "api.datasets",
+    "get_datasets": "api.catalogue",
     "init": "api.initialising",
     "lineage": "api.tracing",
-    "list_datasets": "api.datasets",
+    "list_datasets": "api.catalogue",
     "load_checkpoint": "api.tracing",
     "load_model": "serving.model_folder",
     "load_spec": "spec.load",
     "plan": "api.planning",
     "predict": "api.predicting",
+    "predictions": "api.stored_predictions",
     "rebuild_mlflow": "api.housekeeping",
     "report": "api.reporting",
     "results_frame": "api.reporting",

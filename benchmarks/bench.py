@@ -18,9 +18,9 @@ from awe_spec.data.catalogue.digits import list_digits
 from awe_spec.data.folders import image_paths
 from awe_spec.data.text import DEFAULT_PROMPTS, fill
 from awe_spec.models.backbone import Backbone
-from awe_spec.models.device import choose_device, choose_precision
-from awe_spec.models.families import has_resnet
-from awe_spec.models.text_tower import class_vectors
+from awe_spec.models.device import choose_device
+from awe_spec.models.encoders.families import choose_precision
+from awe_spec.models.encoders.resnet import ResNetEncoder
 from awe_spec.models.weights import find_weights
 from benchmarks.agreement import Check, Gate
 
@@ -77,7 +77,7 @@ class Bench:
             force_quick_gelu=weights.config["quick_gelu"],
         )
         self.stock.eval()
-        if has_resnet(weights.config):
+        if isinstance(self.backbone.image, ResNetEncoder):
             self.stock.to(memory_format=torch.channels_last)
         self._images = images
 
@@ -99,7 +99,7 @@ class Bench:
         return 0.2 if self.backbone.precision == "bf16" else 0.025
 
     def zero_shot_head(self, classes: list[str]) -> torch.Tensor:
-        vectors = class_vectors(self.backbone, fill(DEFAULT_PROMPTS, classes))
+        vectors = self.backbone.text.class_vectors(fill(DEFAULT_PROMPTS, classes))
         return self.backbone.model.logit_scale.exp() * vectors
 
     def race(

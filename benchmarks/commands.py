@@ -57,8 +57,8 @@ def _commands(inputs: Path, workspace: awe_spec.Workspace) -> Iterator[tuple[str
     options = awe_spec.FitOptions(**quiet)
     yield (
         "fit, 16 a class",
-        ["fit", photos, "--out", model],
-        lambda: awe_spec.fit(photos, model, workspace, options=options),
+        ["fit", photos, "--out", model, "--replace"],
+        lambda: awe_spec.fit(photos, model, workspace, options=options, replace=True),
     )
     yield "predict, 16 a class", ["predict", model, photos], lambda: list(awe_spec.predict(model, [photos]))
 

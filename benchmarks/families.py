@@ -10,11 +10,11 @@ import torch.nn.functional as F
 import awe_spec
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.splits import Splits
-from awe_spec.execution.backbones import open_backbone
-from awe_spec.execution.datasets import open_datasets
-from awe_spec.execution.fitting import labelled
+from awe_spec.inputs.backbones import open_backbone
+from awe_spec.inputs.pinned_datasets import open_datasets
+from awe_spec.methods import Images, Labelled
 from awe_spec.methods.few_shot.fine_tune import FineTune
-from awe_spec.models.families import has_resnet
+from awe_spec.models.encoders.resnet import ResNetEncoder
 from awe_spec.models.features import FeatureSource
 from benchmarks import stock
 from benchmarks.agreement import Gate, of_gain, of_size, of_spread
@@ -32,7 +32,9 @@ def probes(bench: Bench, scale: int) -> Iterator[Timing]:
 
 def _probes(bench: Bench, classes: int, steps: int) -> Timing:
     spec, splits, head = _study(bench, "lp", classes, 5, range(1, 6), {"steps": steps})
-    source = open_backbone(bench.name, spec, bench.workspace, bench.device, fetch=True)
+    source = open_backbone(
+        bench.name, spec.base, bench.workspace, bench.device, bench.backbone.precision, fetch=True
+    )
 
     # The baseline is handed its class vectors, so the product may have them stored too.
     _run(bench, awe_spec.Spec.model_validate(spec.resolved() | {"methods": ["zero-shot"]}))()
@@ -109,7 +111,8 @@ def step(bench: Bench, scale: int) -> Iterator[Timing]:
     _, splits, head = _study(bench, "ft", 10, 1, [1], {})
     shots, method = splits.shots(1, 16), FineTune(steps=steps, batch_size=batch)
     source, head = FeatureSource(bench.backbone, None), 100 * F.normalize(head, dim=-1)
-    given = given_to(bench.backbone, splits.classes, F.normalize(head, dim=-1), shots=labelled(shots, source))
+    labelled = Labelled(Images(shots.files, source), torch.tensor(shots.labels, device=bench.device))
+    given = given_to(bench.backbone, splits.classes, F.normalize(head, dim=-1), shots=labelled)
     # The head's change alone would not show that the tower trained, so its last matrix is compared too.
     name, matrix = [each for each in bench.stock.visual.named_parameters() if each[1].ndim == 2][-1]
 
@@ -125,7 +128,7 @@ def step(bench: Bench, scale: int) -> Iterator[Timing]:
     # Adam steps by a gradient's sign at first, and rounding flips the signs of those near zero, of which
     # a tower has many: gradients within e of each other give steps within 2 sqrt(e / pi).
     # Training a ResNet magnifies rounding: stock PyTorch differs from itself between memory layouts.
-    coarse = bench.backbone.precision == "bf16" or has_resnet(bench.backbone.weights.config)
+    coarse = bench.backbone.precision == "bf16" or isinstance(bench.backbone.image, ResNetEncoder)
     gates = [
         Gate("head's change", of_size, 0.2 if coarse else 0.025, slice(head.numel())),
         Gate("tower's change", of_size, 0.5 if coarse else 0.1, slice(head.numel(), None)),

@@ -20,13 +20,13 @@ from PIL import Image
 from tabulate import tabulate
 
 from awe_spec.data.images import ImageFile
-from awe_spec.methods import Images, Labelled
-from awe_spec.methods.base import classify
+from awe_spec.methods import Features, Images, Labelled, Size
+from awe_spec.methods.predictor import Predictor
 from awe_spec.methods.registry import available
 from awe_spec.models.backbone import Backbone
-from awe_spec.models.device import choose_device, choose_precision
+from awe_spec.models.device import choose_device
+from awe_spec.models.encoders.families import choose_precision
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.image_tower import last_projection
 from awe_spec.models.weights import Weights, find_weights
 from benchmarks.direct import given_to
 from benchmarks.stopwatch import peak_bytes
@@ -75,16 +75,16 @@ class _Generated(FeatureSource):
         vectors[:, 1] = 1
         return F.normalize(vectors, dim=-1).to(self.backbone.device)
 
-    def labelled(self, start: int, count: int) -> Labelled:
+    def labelled(self, start: int, count: int, declared: Features | None = None) -> Labelled:
         numbers = range(start, start + count)
         labels = torch.tensor(numbers, device=self.backbone.device) % self._classes
-        return Labelled(Images([_Blank("", f"{n:015x}") for n in numbers], self), labels)
+        return Labelled(Images([_Blank("", f"{n:015x}") for n in numbers], self, declared, 1), labels)
 
     def features(self, files, view=None, projected=True):
         numbers = torch.tensor([int(file.sha256, 16) for file in files])
         rows = self._noise[(numbers + 97 * (view.number + 1 if view else 0)) % len(self._noise)]
         rows += self._centres[numbers % self._classes]
-        return rows if projected else rows @ last_projection(self.backbone.model.visual)[0].cpu()
+        return rows if projected else rows @ self.backbone.image.last_projection()[0].cpu()
 
 
 def measure(name: str, weights: Weights, device: str, classes: int, shots: int) -> str:
@@ -94,7 +94,11 @@ def measure(name: str, weights: Weights, device: str, classes: int, shots: int) 
         return ""
     source = _Generated(Backbone(weights, chosen, choose_precision("auto", weights.config, chosen)), classes)
     sizes = {"shots": shots, "support": shots, "val": 5}
-    sets = {use: source.labelled(0, classes * sizes[use]) for use in method.declared() & sizes.keys()}
+    declared = method.features_to_fit(Size(classes, classes * shots, source.backbone.cost, shots))
+    sets = {
+        use: source.labelled(0, classes * sizes[use], declared.get(use))
+        for use in method.declared() & sizes.keys()
+    }
     test = source.labelled(
         classes * shots, 2 if method.changes_tower or name == "tpt" else 50 * classes
     ).images
@@ -102,7 +106,11 @@ def measure(name: str, weights: Weights, device: str, classes: int, shots: int) 
     start = time.perf_counter()
     with suppress(TimeoutError):
         state = method.fit(replace(given, monitor=_Impatient())).state
-        assert all(logits.isfinite().all() for logits in classify(method, state, test))
+        list(
+            Predictor(source.backbone, method, state, 1.0, given.classes).logits_along(
+                test._files, [1.0], source
+            )
+        )
     peak = peak_bytes()
     return f"{time.perf_counter() - start:.1f} s, {peak / 1e9:.1f} GB"
 

@@ -106,7 +106,7 @@ def fine_tune(
     batch: int,
     lr: float,
 ) -> nn.Module:
-    preprocess = bench.backbone.preprocess
+    preprocess = bench.backbone.image.preprocess
 
     def load(place: int) -> tuple[Tensor, int]:
         epoch, index = divmod(place, len(files))

@@ -7,11 +7,10 @@ import torch
 import torch.nn.functional as F
 
 from awe_spec.data.catalogue.imagenet import prompt_ensemble
+from awe_spec.data.image_inputs import identify
 from awe_spec.data.text import fill
 from awe_spec.methods.learned_prompts import LearnedPrompts, context_sequences
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.text_tower import class_vectors
-from awe_spec.serving.classifier import identify
 from benchmarks.agreement import Gate, of_size, of_spread
 from benchmarks.bench import Bench, Timing
 from benchmarks.stock import centre_crops
@@ -51,11 +50,11 @@ def text(bench: Bench, scale: int) -> Iterator[Timing]:
         bench.autocast()(
             lambda: (
                 open_clip.build_zero_shot_classifier(
-                    bench.stock, bench.backbone.tokenizer, names, templates, device=bench.device
+                    bench.stock, bench.backbone.text.tokenizer, names, templates, device=bench.device
                 ).T
             )
         ),
-        lambda: class_vectors(bench.backbone, fill(templates, names)),
+        lambda: bench.backbone.text.class_vectors(fill(templates, names)),
         [Gate("class vectors", of_spread, bench.rounding)],
     )
 
@@ -66,7 +65,7 @@ def coop(bench: Bench, scale: int) -> Iterator[Timing]:
         0.02 * torch.randn(16, model.token_embedding.embedding_dim, device=bench.device)
     ).requires_grad_()
     features = F.normalize(torch.randn(32, model.text_projection.shape[1], device=bench.device), dim=-1)
-    tokens = bench.backbone.tokenizer([f"{'X ' * 16}{name}." for name in names]).to(bench.device)
+    tokens = bench.backbone.text.tokenizer([f"{'X ' * 16}{name}." for name in names]).to(bench.device)
     embedded, prompts = (
         model.token_embedding(tokens),
         LearnedPrompts(bench.backbone, context_sequences(bench.backbone, names, 16)),

@@ -9,9 +9,9 @@ from statistics import fmean
 import torch
 
 import awe_spec
-from awe_spec.execution.fitting import labelled
-from awe_spec.execution.planner import Graph
+from awe_spec.inputs.spec_inputs import open_inputs
 from awe_spec.methods import Images
+from awe_spec.planning.planner import make_plan
 from benchmarks.direct import given_to
 
 DRAWS = 10
@@ -32,13 +32,11 @@ def pools(labels: torch.Tensor, classes: int) -> dict[str, torch.Tensor]:
 
 
 def main(spec: str) -> None:
-    graph = Graph(
-        awe_spec.load_spec(spec), awe_spec.Workspace(), torch.device("cpu"), awe_spec.Selection(), commit=True
-    )
-    for cell in graph.cells:
+    inputs = open_inputs(awe_spec.load_spec(spec), awe_spec.Workspace(), torch.device("cpu"), fetch=True)
+    for cell in make_plan(inputs).cells:
         torch.manual_seed(0)
-        fit, files, gains = cell.score.fit, cell.dataset.test.files, {}
-        text, labels = fit.text.run(None), labelled(cell.dataset.test, fit.source).labels
+        fit, files, gains = cell.evaluation.fit, cell.dataset.test.files, {}
+        text, labels = fit.text.run(None), torch.tensor(cell.dataset.test.labels)
         for name, rows in (
             each for _ in range(DRAWS) for each in pools(labels, len(cell.dataset.classes)).items()
         ):

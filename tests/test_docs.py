@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import awe_spec
-from awe_spec.api.fitting import DEFAULT_BACKBONE
 from awe_spec.api.reporting import open_study
+from awe_spec.photos.classifier import DEFAULT_BACKBONE
 from awe_spec.reports.tables import tables
 from tests.support.lab import LP
 
@@ -35,7 +35,7 @@ def test_links():
 
 def test_the_readmes_table_is_the_committed_result():
     (table,) = tables(open_study(ROOT / "registry/results/eurosat.csv", awe_spec.Workspace()))
-    figures = {line.method: [entry.text.rstrip("*") for entry in line.entries] for line in table.lines}
+    figures = {line.method: [entry.text.rstrip("*¶") for entry in line.entries] for line in table.lines}
     rows = re.findall(r"^\| `(\S+)` \| [^|]+ \| (.*) \|$", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
     assert len(rows) == 5
     assert all(cells.split(" | ") == figures[method] for method, cells in rows)

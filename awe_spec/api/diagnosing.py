@@ -8,12 +8,12 @@ import torch
 
 import awe_spec
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.device_checks import remember
-from awe_spec.execution.environment import library_versions
 from awe_spec.models.acceleration.checks import Check, check_paths
 from awe_spec.models.acceleration.fast_paths import FAST_PATHS, fast_paths_wanted
 from awe_spec.models.cuda_support import cuda_problem, driver_version
 from awe_spec.models.device import choose_device, describe_device, has_fast_bf16
+from awe_spec.runtime.device_checks import remember
+from awe_spec.runtime.environment import library_versions
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from awe_spec.api.fitting import DEFAULT_BACKBONE, FitOptions, fit_photos
 from awe_spec.core.errors import DataError
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.dataset import ImageSet
+from awe_spec.data.image_inputs import identify_all
 from awe_spec.data.own import check_classes
 from awe_spec.data.photos import by_class
-from awe_spec.serving.classifier import identify
+from awe_spec.photos.classifier import DEFAULT_BACKBONE, FitOptions, fit_photos
 from awe_spec.serving.model_folder import load_model, save_model
 
 
 class ClipClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """X is image paths, and y class names. Features are cached in the current workspace."""
+    """X is images, such as paths, and y class names. Features are cached in the current workspace."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class ClipClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classes(names := [str(name) for name in self.classes_], "y")
         distinct = {
             (file.sha256, label): file
-            for file, label in zip(map(identify, _paths(X)), labels.tolist(), strict=True)
+            for file, label in zip(identify_all(_images(X)), labels.tolist(), strict=True)
         }
         if len({sha for sha, _ in distinct}) < len(distinct):
             raise DataError("X has the same image under two classes. Remove one.")
@@ -59,7 +59,7 @@ class ClipClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Sequence[str | Path]) -> NDArray[np.float32]:
         check_is_fitted(self)
-        return self.classifier_.probabilities(_paths(X)).numpy()
+        return self.classifier_.probabilities(_images(X)).numpy()
 
     def predict(self, X: Sequence[str | Path]) -> NDArray[Any]:
         labels = self.predict_proba(X).argmax(1)
@@ -78,5 +78,9 @@ class ClipClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return loaded
 
 
-def _paths(column: Any) -> list[str]:
-    return [str(path) for path in np.ravel(column)]
+def _images(rows: Any) -> list[Any]:
+    """scikit-learn's tools may hand over paths as a table of one column."""
+    return [
+        row[0] if isinstance(row, list | tuple | np.ndarray) and np.ndim(row) == 1 else row
+        for row in getattr(rows, "values", rows)
+    ]

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from awe_spec.api.judging import judged_as_recorded
 from awe_spec.core.errors import AweSpecError
 from awe_spec.core.files import PARTIAL_SUFFIX
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.claims import live_claims
-from awe_spec.execution.store import Store
+from awe_spec.provenance.judging import judged_as_recorded
 from awe_spec.results.lock import all_locks
+from awe_spec.runtime.retention import Retention
+from awe_spec.runtime.store import Store
 from awe_spec.serving.staging import recover_all
 from awe_spec.tracking.mlflow_store import set_aside_if_damaged
 from awe_spec.tracking.mlflow_view import MlflowView
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Cleaned:
+    """How much `clean` deleted."""
+
     files: int
     bytes: int
 
@@ -33,7 +35,7 @@ def clean(workspace: Workspace | None = None, *, dry_run: bool = False) -> Clean
     What a killed `fit` or `export` left goes too, and the model that it was replacing is put back.
     """
     workspace = workspace or Workspace()
-    with workspace.lock("clean"):
+    with workspace.mutex("clean"):
         for mark in workspace.cache.glob("locks/running-*"):
             try:
                 FileLock(mark).acquire(blocking=False).lock.release()
@@ -73,16 +75,17 @@ def _unfinished_models(workspace: Workspace) -> list[Path]:
 
 
 def _unneeded_files(workspace: Workspace) -> list[Path]:
-    claims, cache = live_claims(workspace), workspace.cache
+    needed, cache = Retention(workspace).needed, workspace.cache
     for lock in all_locks(workspace):  # results may have come from git, without a run here
         checkpoints = {result.checkpoint for result in lock.results}
-        claims.records |= checkpoints
-        claims.tensors |= checkpoints if lock.spec["protocol"]["keep_checkpoints"] else set()
+        predictions = {result.evaluation for result in lock.results}
+        needed.records |= checkpoints | predictions
+        needed.tensors |= predictions | (checkpoints if lock.spec["protocol"]["keep_checkpoints"] else set())
     found = {
-        *(file for file in cache.glob("tasks/*.json") if file.stem not in claims.records),
-        *(file for file in cache.glob("tasks/*.safetensors") if file.stem not in claims.tensors),
-        *(file for file in cache.glob("snapshots/*") if file.stem not in claims.records),
-        *(file for file in cache.glob("features/*/*/*") if file.parts[-3] not in claims.features),
+        *(file for file in cache.glob("tasks/*.json") if file.stem not in needed.records),
+        *(file for file in cache.glob("tasks/*.safetensors") if file.stem not in needed.tensors),
+        *(file for file in cache.glob("snapshots/*") if file.stem not in needed.records),
+        *(file for file in cache.glob("features/*/*/*") if file.parts[-3] not in needed.features),
         *cache.glob("verify-*/**/*"),
         *cache.rglob(f".*{PARTIAL_SUFFIX}"),
     }

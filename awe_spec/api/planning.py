@@ -9,21 +9,24 @@ from awe_spec.core.workspace import Workspace
 from awe_spec.data.catalogue.entries import catalogue
 from awe_spec.data.catalogue.fetching import download_bytes
 from awe_spec.data.splits import AbsentSplits
-from awe_spec.execution.backlog import Backlog
-from awe_spec.execution.estimate import seconds_for
-from awe_spec.execution.fitting import Fit
-from awe_spec.execution.parallel.shares import speed_up
-from awe_spec.execution.planner import Graph
-from awe_spec.execution.selection import Selection
-from awe_spec.execution.store import Store
+from awe_spec.inputs.spec_inputs import open_inputs
 from awe_spec.methods.registry import name_of
-from awe_spec.models.device import choose_devices
+from awe_spec.models.device import Precision, choose_devices
+from awe_spec.planning.planner import make_plan
+from awe_spec.runtime.estimate import seconds_for
+from awe_spec.runtime.pending import PendingTasks
+from awe_spec.runtime.precision import precisions_of
+from awe_spec.runtime.store import Store
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.load import as_spec
+from awe_spec.spec.selection import Selection
+from awe_spec.tasks.fit import Fit
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlanSummary:
+    """What a run would do, and what it would take."""
+
     name: str
     cells: int
     tasks: dict[str, int]
@@ -34,6 +37,8 @@ class Plan:
     """Distinct fits on shots, by method."""
     trainings_unshared: int
     """How many there would be if every cell trained for itself."""
+    tied_to_classes: list[str]
+    """The methods that get no result on new classes or transfer targets."""
     images_to_embed: int
     missing_datasets: list[str]
     by_hand: list[str]
@@ -43,7 +48,7 @@ class Plan:
     missing_weights: list[str]
     """Not yet used in this workspace, so they may need downloading."""
     device: str
-    precision: dict[str, str]
+    precision: dict[str, Precision]
     gflop: float
     seconds: float
     disk_bytes: int
@@ -56,40 +61,46 @@ def plan(
     *,
     device: str = "auto",
     only: Selection | None = None,
-) -> Plan:
+) -> PlanSummary:
     """Say what `run` would do. Nothing is trained, downloaded or written to the registry."""
     spec, workspace = as_spec(spec), workspace or Workspace()
     devices = choose_devices(device)
     with workspace.for_reading() as readable:
-        graph = Graph(spec, readable, devices[0], only or Selection(), commit=False)
-    backlog = Backlog(graph, Store(workspace))
+        inputs = open_inputs(spec, readable, devices[0], only, fetch=False)
+    planned = make_plan(inputs)
+    pending = PendingTasks(planned, Store(workspace))
     trainings = {
         task.key: name_of(task.method)
-        for task in graph.tasks
+        for task in planned.tasks
         if isinstance(task, Fit) and "shots" in task.data
     }
-    absent = [catalogue()[name] for name, splits in graph.opened.items() if isinstance(splits, AbsentSplits)]
-    return Plan(
+    absent = [
+        catalogue()[name] for name, splits in inputs.datasets.items() if isinstance(splits, AbsentSplits)
+    ]
+    return PlanSummary(
         name=spec.name,
-        cells=len(graph.cells),
-        tasks=dict(Counter(task.kind for task in graph.tasks)),
-        to_run=dict(Counter(task.kind for task in backlog.tasks)),
+        cells=len(planned.cells),
+        tasks=dict(Counter(task.kind for task in planned.tasks)),
+        to_run=dict(Counter(task.kind for task in pending.tasks)),
         trainings=dict(Counter(trainings.values())),
         trainings_unshared=sum(
-            isinstance(task, Fit) and task.key in trainings and task.text is cell.score.fit.text
-            for cell in graph.cells
-            if cell.eval_set is cell.dataset
+            isinstance(task, Fit) and task.key in trainings and task.text is cell.evaluation.fit.text
+            for cell in planned.cells
+            if cell.eval_set is cell.fitted_on
             for task in cell.tasks
         ),
-        images_to_embed=sum(backlog.embeddings.values()),
+        tied_to_classes=spec.grid()["tied_to_classes"],
+        images_to_embed=sum(pending.embeddings.values()),
         missing_datasets=[entry.name for entry in absent],
         by_hand=[entry.name for entry in absent if entry.steps],
         download_bytes=sum(download_bytes(entry, workspace.data) for entry in absent if not entry.steps),
-        missing_weights=[name for name, source in graph.sources.items() if not source.backbone.weights.path],
+        missing_weights=[
+            name for name, source in inputs.backbones.items() if not source.backbone.weights.path
+        ],
         device=", ".join(map(str, devices)),
-        precision={name: source.backbone.precision for name, source in graph.sources.items()},
-        gflop=backlog.gflop(),
-        seconds=seconds_for(backlog, speed_up(graph, len(devices))),
-        disk_bytes=backlog.disk_bytes(),
+        precision=precisions_of(planned),
+        gflop=pending.gflop(),
+        seconds=seconds_for(pending, planned.speed_up_on(len(devices))),
+        disk_bytes=pending.disk_bytes(),
         free_bytes=shutil.disk_usage(workspace.root).free,
     )

@@ -9,11 +9,11 @@ from awe_spec.api.tracing import load_checkpoint
 from awe_spec.core.errors import AweSpecError, DataError
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.folders import image_paths
+from awe_spec.data.image_inputs import identify
 from awe_spec.data.images import ImageFile
-from awe_spec.methods.label_free.transductive import LabelsThePool
+from awe_spec.methods.predictor import Predictor
 from awe_spec.models.threads import map_on_cores
 from awe_spec.results.lock import find_result
-from awe_spec.serving.classifier import Classifier, identify
 from awe_spec.serving.model_folder import check_destination, load_model, refuse_unrelated, save_model
 
 _IMAGES_AT_ONCE = 256
@@ -21,6 +21,8 @@ _IMAGES_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a model says of one file."""
+
     path: str
     guesses: list[tuple[str, float]]
     """Labels with their confidence, the likeliest first. Empty if there is an `error`."""
@@ -28,17 +30,17 @@ class Prediction:
 
 
 def predict(
-    model: Classifier | str | Path, paths: Iterable[str | Path], *, top_k: int = 1, device: str = "auto"
+    model: Predictor | str | Path, paths: Iterable[str | Path], *, top_k: int = 1, device: str = "auto"
 ) -> Iterator[Prediction]:
     """Classify files, and the images under folders, as a stream. An unreadable one stops nothing."""
-    classifier = model if isinstance(model, Classifier) else load_model(model, device)
+    classifier = model if isinstance(model, Predictor) else load_model(model, device)
     return _stream(classifier, _files([paths] if isinstance(paths, str | Path) else paths), top_k)
 
 
-def _stream(classifier: Classifier, files: Iterator[Path | str], top_k: int) -> Iterator[Prediction]:
+def _stream(classifier: Predictor, files: Iterator[Path | str], top_k: int) -> Iterator[Prediction]:
     for part in itertools.batched(files, _IMAGES_AT_ONCE, strict=False):
         opened = list(map_on_cores(_open, part))
-        best = classifier.probabilities_of([each for each in opened if isinstance(each, ImageFile)]).topk(
+        best = classifier.probabilities([each for each in opened if isinstance(each, ImageFile)]).topk(
             min(top_k, len(classifier.classes))
         )
         rows = zip(best.indices.tolist(), best.values.tolist(), strict=True)
@@ -89,10 +91,11 @@ def export(
     if not replace:
         refuse_unrelated(Path(out), [], {"result": {"run_id": find_result(run_id, workspace)[1].run_id}})
     classifier = load_checkpoint(run_id, workspace, device="cpu")
-    if isinstance(classifier.method, LabelsThePool):
+    if not classifier.method.classifies_new_images:
         raise AweSpecError(
             f"{run_id} only labels the test images that it saw, so there is no model to export. "
             "Try frolic-plus."
         )
-    save_model(classifier, Path(out), workspace, replace=replace)
+    with workspace.for_reading() as readable:
+        save_model(classifier, Path(out), readable, replace=replace)
     return Path(out)

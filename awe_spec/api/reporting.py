@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from awe_spec.api.stored_results import Source, open_results
 from awe_spec.core.errors import AweSpecError, suggest
 from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
+from awe_spec.provenance.stored_results import Source, open_results
 from awe_spec.reports import formats
 from awe_spec.reports.compare import Difference, difference_tables, differences
 from awe_spec.reports.dvc_metrics import write_dvc_files

@@ -1,44 +1,39 @@
 """`awe-spec run`."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from awe_spec.api.recorder import Recorder
-from awe_spec.core.errors import SpecError
+from awe_spec.api.results_writer import ResultsWriter
 from awe_spec.core.units import duration_text
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.backbones import note_in_bundle
-from awe_spec.execution.backlog import Backlog
-from awe_spec.execution.cell import Cell
-from awe_spec.execution.claims import record_claim
-from awe_spec.execution.estimate import seconds_for
-from awe_spec.execution.executor import Executor
-from awe_spec.execution.parallel.dispatch import Dispatcher
-from awe_spec.execution.parallel.pools import local_pool, ray_pool
-from awe_spec.execution.parallel.sharding import agree_on_precision, tidy_up
-from awe_spec.execution.parallel.shares import Shard, divide, speed_up
-from awe_spec.execution.parallel.worker import Order, modules_of
-from awe_spec.execution.planner import Graph
-from awe_spec.execution.preflight import preflight
-from awe_spec.execution.selection import Selection
-from awe_spec.execution.store import Store
-from awe_spec.models.device import choose_devices
+from awe_spec.inputs.backbones import note_in_bundle
+from awe_spec.inputs.downloads import bytes_to_download
+from awe_spec.inputs.spec_inputs import Inputs, open_inputs
+from awe_spec.planning.plan import Plan
+from awe_spec.planning.planner import make_plan
+from awe_spec.provenance.judging import lock_of
 from awe_spec.results.lock import Result
+from awe_spec.runtime.estimate import seconds_for
+from awe_spec.runtime.parallel.shards import Shard, agree_on_precision, end_agreement
+from awe_spec.runtime.pending import PendingTasks
+from awe_spec.runtime.preflight import check_disk, preflight
+from awe_spec.runtime.retention import Retention
+from awe_spec.runtime.runners import Runner, open_runner
+from awe_spec.runtime.store import Store
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.load import as_spec
+from awe_spec.spec.selection import Selection
 
 log = logging.getLogger(__name__)
-
-Ended = Iterable[tuple[Cell, str | None]]
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a run did."""
+
     results: list[Result]
     failures: dict[str, str]
     """Why each failed cell failed. The others are finished and stored."""
@@ -70,98 +65,68 @@ def run(
     """
     spec, workspace, only = as_spec(spec), workspace or Workspace(), only or Selection()
     part = None if shard is None else Shard.parse(shard)
-    devices = choose_devices("cpu" if ray else device)
-    if "__main__" in modules_of(spec):
-        if ray or "," in device:
-            raise SpecError("Workers cannot see a method that a script defines. Move it into a module.")
-        devices = devices[:1]
-    with workspace.in_use(), _dispatcher(Order.of(spec, workspace, only), devices, device, ray) as dispatcher:
-        precisions = dispatcher.precisions() if ray and dispatcher else None
-        graph = Graph(spec, workspace, devices[0], only, commit=True, precisions=precisions)
+    lock_of(spec, workspace)  # a name that another spec has is refused before any download
+    with workspace.in_use(), open_runner(spec, workspace, only, device, ray) as runner:
+        inputs = _fetch_inputs(spec, workspace, only, runner)
+        plan, store, retention = make_plan(inputs), Store(workspace), Retention(workspace)
         if part:
-            agree_on_precision(graph, workspace)
-        record_claim(graph, workspace, "ray" if ray else graph.device.type, is_slice=bool(only))
-        store, shares = Store(workspace), divide(graph) if part or dispatcher else []
-        mine = part.pick(shares) if part else shares
-        own = graph.narrowed(task for stage in (0, 1) for share in mine for task in share.stages[stage].tasks)
-        backlog = Backlog(own if part else graph, store)
-        recorder = Recorder(graph, workspace, store, track, is_slice=bool(only))
-        if backlog.tasks and not part:
-            recorder.open_mlflow()
-        preflight(backlog, workspace, "Then run `awe-spec splits SPEC --accept DATASET`.")
-        _announce(graph, backlog, [] if ray else devices)
-        if dispatcher:
-            numbered = [(shares.index(share), share) for share in mine]
-            ended: Ended = dispatcher.finish_cells(graph, numbered, backlog, store, progress)
-        elif part:
-            cells = [cell for share in mine for stage in share.stages for cell in stage.cells]
-            ended = Executor(graph, backlog, store, workspace, progress).finish_backlog(cells)
-        else:
-            ended = Executor(graph, backlog, store, workspace, progress).finish_cells()
-        trainings = sum(task.kind == "train" for task in backlog.tasks)
-        if part:
+            agree_on_precision(spec, plan, workspace)
+        retention.note_needs(spec, plan, "ray" if ray else plan.device.type, is_slice=bool(only))
+        pending = PendingTasks(part.part_of(plan) if part else plan, store)
+        writer = ResultsWriter(inputs, plan, workspace, store, track)
+        if pending.tasks and not part:
+            writer.open_mlflow()
+        preflight(
+            pending, workspace, str(spec.file or ""), "Then run `awe-spec splits SPEC --accept DATASET`."
+        )
+        _announce(plan, pending, runner)
+        trainings = sum(task.is_checkpoint for task in pending.tasks)
+        ended = runner.finish_cells(plan, pending, store, progress)
+        if part:  # only the last shard to end records anything, and it records every cell
             failed = {str(cell): why for cell, why in ended if why is not None}
             store.refresh()
-            if remaining := len(Backlog(graph, store).tasks):
+            if remaining := len(PendingTasks(plan, store).tasks):
                 return Outcome([], failed, workspace.results / f"{spec.name}.csv", trainings, remaining)
-            with workspace.lock(f"shards-{spec.name}"):  # two may finish together
-                path, failures = _record(((cell, None) for cell in graph.cells), recorder)
-                tidy_up(graph, workspace, store)
-        else:
-            path, failures = _record(ended, recorder)
+            end_agreement(spec, workspace)
+            ended = [(cell, None) for cell in plan.cells]
+        path, failures = writer.record(ended)
+        retention.release(plan, plan.tasks, store)
         if bundle:
-            keep = spec.protocol.keep_checkpoints
-            store.bundle(
-                [task.key for task in graph.tasks], workspace.bundles / spec.name, keep, prune=not only
-            )
-            for name, source in graph.sources.items():
-                note_in_bundle(name, source.backbone.weights, workspace.bundles / spec.name)
-    return Outcome(sorted(recorder.lock.results, key=lambda result: result.label), failures, path, trainings)
+            _bundle(inputs, plan, store, workspace.bundles / spec.name)
+    return Outcome(sorted(writer.lock.results, key=lambda result: result.label), failures, path, trainings)
 
 
-@contextmanager
-def _dispatcher(
-    order: Order, devices: list[torch.device], device: str, ray: str | None
-) -> Iterator[Dispatcher | None]:
-    if not ray and len(devices) == 1:
-        yield None
-        return
-    pool = ray_pool(ray, device) if ray else local_pool(list(map(str, devices)))
-    with order.workspace.marked(order.token), pool as submit:
-        yield Dispatcher(submit, order)
+def _fetch_inputs(spec: Spec, workspace: Workspace, only: Selection, runner: Runner) -> Inputs:
+    """If anything must be downloaded, the disk is first checked for that and for the work together."""
+    device = runner.devices[0] if runner.devices else torch.device("cpu")
+    only.check(spec)
+    if (downloads := bytes_to_download(spec, only, workspace)) is not None:
+        guessed = make_plan(open_inputs(spec, workspace, device, only, fetch=False))
+        check_disk(PendingTasks(guessed, Store(workspace)), workspace, downloads)
+    return open_inputs(spec, workspace, device, only, fetch=True, precisions=runner.precisions())
 
 
-def _record(ended: Ended, recorder: Recorder) -> tuple[Path, dict[str, str]]:
-    failures = {}
-    try:
-        for cell, error in ended:
-            if error is None:
-                recorder.add(cell)
-            else:
-                failures[str(cell)] = error
-    except BaseException:
-        with suppress(OSError):
-            recorder.save_so_far()
-        raise
-    return recorder.finish(bool(failures)), failures
-
-
-def _announce(graph: Graph, backlog: Backlog, devices: list[torch.device]) -> None:
-    if graph.left_out:
+def _announce(plan: Plan, pending: PendingTasks, runner: Runner) -> None:
+    if plan.left_out:
         log.warning(
-            "%d cells borrow alpha from datasets outside this slice, and are left for a run with all of "
-            "them.",
-            graph.left_out,
+            "%d cells borrow alpha from datasets outside this slice, and wait for a run with all of them.",
+            plan.left_out,
         )
-    if backlog.tasks:
+    if pending.tasks:
         where = "the cluster"
-        if devices:
-            seconds = seconds_for(backlog, speed_up(graph, len(devices)))
+        if devices := runner.devices:
+            seconds = seconds_for(pending, plan.speed_up_on(len(devices)))
             where = f"{', '.join(map(str, devices))}, about {duration_text(seconds)}"
         log.info(
             "%d cells; %d of %d tasks to run on %s",
-            len(graph.cells),
-            len(backlog.tasks),
-            len(graph.tasks),
+            len(plan.cells),
+            len(pending.tasks),
+            len(plan.tasks),
             where,
         )
+
+
+def _bundle(inputs: Inputs, plan: Plan, store: Store, folder: Path) -> None:
+    store.bundle(plan.tasks, folder, plan.keep_checkpoints, prune=not inputs.only)
+    for name, source in inputs.backbones.items():
+        note_in_bundle(name, source.backbone.weights, folder)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from awe_spec.core.errors import SpecError, suggest
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.datasets import open_datasets
+from awe_spec.inputs.pinned_datasets import open_datasets
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.load import as_spec
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from awe_spec.api.stored_results import Source, open_results
 from awe_spec.core.errors import AweSpecError
 from awe_spec.core.files import write_text
 from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
+from awe_spec.provenance.stored_results import Source, open_results
 from awe_spec.results.lock import Result
 from awe_spec.results.rows import Label
 

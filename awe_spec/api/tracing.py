@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from awe_spec.api.judging import judged_as_recorded
 from awe_spec.core.errors import AweSpecError, ModelError
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.backbones import open_backbone
-from awe_spec.execution.recording import recorded_spec
-from awe_spec.execution.store import Store
+from awe_spec.inputs.backbones import open_backbone
+from awe_spec.methods.predictor import Predictor
 from awe_spec.models.device import choose_device
+from awe_spec.provenance.judging import judged_as_recorded
+from awe_spec.provenance.lock_entries import recorded_spec
 from awe_spec.results.lock import Lock, Result, find_result
 from awe_spec.results.rows import Row
-from awe_spec.serving.classifier import Classifier
+from awe_spec.runtime.store import Store
 
 
 def lineage(run_id: str, workspace: Workspace | None = None) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def _lineage(lock: Lock, result: Result, workspace: Workspace) -> dict[str, Any]
     }
 
 
-def load_checkpoint(run_id: str, workspace: Workspace | None = None, *, device: str = "auto") -> Classifier:
+def load_checkpoint(run_id: str, workspace: Workspace | None = None, *, device: str = "auto") -> Predictor:
     """The model that gave a result, at its alpha. It needs the backbone's weights but no dataset."""
     workspace = workspace or Workspace()
     lock, result = find_result(run_id, workspace)
@@ -66,24 +66,27 @@ def load_checkpoint(run_id: str, workspace: Workspace | None = None, *, device: 
         )
     basis = lock.basis_of(result)
     pinned = basis.backbones[result.backbone]
-    spec = recorded_spec(basis, workspace, [result.method]).with_protocol(precision=pinned["precision"])
+    spec = recorded_spec(basis, workspace, [result.method])
     with workspace.for_reading() as readable:
-        backbone = open_backbone(result.backbone, spec, readable, choose_device(device), fetch=True).backbone
+        backbone = open_backbone(
+            result.backbone, spec.base, readable, choose_device(device), pinned["precision"], fetch=True
+        ).backbone
     if backbone.weights.sha256 != pinned["sha256"]:
         raise ModelError(
             f"{backbone.weights.path}: not the weights that {result.run_id} was trained from. Restore them."
         )
-    method = spec.entries[0].method.for_dataset(result.dataset)
+    fitted_on = result.fitted_on or result.dataset
+    method = spec.entries[0].method.for_dataset(fitted_on.partition("/")[0])
     provenance = {
         key: value
         for key, value in _lineage(lock, result, workspace).items()
         if key in ("result", "spec", "backbone", "method", "inputs", "environments")
     }
-    return Classifier(
+    return Predictor(
         backbone,
         method,
         state,
         1.0 if result.alpha is None else result.alpha,
-        basis.datasets[result.dataset].classes,
+        basis.datasets[fitted_on].classes,
         provenance,
     )

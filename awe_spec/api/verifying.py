@@ -9,27 +9,30 @@ from pathlib import Path
 import torch
 
 from awe_spec.api.status import status
-from awe_spec.api.stored_results import Source, is_results_file
 from awe_spec.core.errors import AweSpecError, DataError, ModelError, SpecError
 from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.backlog import Backlog
-from awe_spec.execution.environment import environment
-from awe_spec.execution.executor import Executor
-from awe_spec.execution.planner import Graph
-from awe_spec.execution.recording import add_result, recorded_spec, start_lock
-from awe_spec.execution.selection import Selection
-from awe_spec.execution.staleness import changed_inputs
-from awe_spec.execution.store import Store
+from awe_spec.inputs.spec_inputs import open_inputs
 from awe_spec.models.device import choose_device
+from awe_spec.planning.planner import make_plan
+from awe_spec.provenance.lock_entries import add_result, recorded_spec, start_lock
+from awe_spec.provenance.staleness import changed_inputs
+from awe_spec.provenance.stored_results import Source, is_results_file
 from awe_spec.results.lock import Lock, Result, find_result, stored_lock
 from awe_spec.results.rows import NOT_IN_SPEC, Label, Row, read_rows
+from awe_spec.runtime.environment import environment
+from awe_spec.runtime.executor import Executor
+from awe_spec.runtime.pending import PendingTasks
+from awe_spec.runtime.store import Store
 from awe_spec.spec.fields import Spec
 from awe_spec.spec.load import as_spec, is_spec_file
+from awe_spec.spec.selection import Selection
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether one cell's stored result could be reproduced."""
+
     label: Label
     recorded: Result | None
     """None if the cell has no result."""
@@ -113,14 +116,15 @@ def _recompute(
     only = Selection([first.backbone], [] if first.borrowed_from else [first.dataset], methods)
     reasons = _stale_because([NOT_IN_SPEC])
     try:
-        spec = spec.with_protocol(precision=precision, keep_checkpoints=False)
-        graph = Graph(spec, scratch, device, only, commit=True)
-        for cell in graph.cells:
+        spec = spec.with_protocol(keep_checkpoints=False)
+        inputs = open_inputs(spec, scratch, device, only, fetch=True, precisions={first.backbone: precision})
+        plan = make_plan(inputs)
+        for cell in plan.cells:
             if cell.label in waiting and (changed := changed_inputs(waiting[cell.label], cell)):
                 yield waiting.pop(cell.label), _stale_because(changed)
-        graph.keep_cells([cell for cell in graph.cells if cell.label in waiting])
-        store, fresh = Store(scratch, bundles=False), start_lock(graph, scratch)
-        for cell, error in Executor(graph, Backlog(graph, store), store, scratch, progress).finish_cells():
+        plan = plan.with_cells(cell for cell in plan.cells if cell.label in waiting)
+        store, fresh = Store(scratch, bundles=False), start_lock(inputs, scratch)
+        for cell, error in Executor(PendingTasks(plan, store), store, scratch, progress).finish_cells():
             yield waiting.pop(cell.label), add_result(fresh, cell, store) if error is None else [error]
     except (DataError, ModelError, SpecError) as cause:
         reasons = [str(cause)]

@@ -118,6 +118,11 @@ def plan(
         "Disk": f"about {size_text(found.disk_bytes)} of {size_text(found.free_bytes)} free",
     }
     print(tabulate(facts.items(), tablefmt="plain", disable_numparse=True))
+    if found.tied_to_classes:
+        print(
+            f"\nn/a on other classes: {', '.join(found.tied_to_classes)}. Each learns weights or a cache for "
+            "every class that it is trained on, and has none for the others."
+        )
 
 
 @commands.command()

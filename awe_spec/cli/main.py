@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 import awe_spec
-from awe_spec.cli import datasets, doctor, experiments, models, registry, reports
+from awe_spec.cli import data, doctor, experiments, models, registry, reports
 from awe_spec.core.errors import AweSpecError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (experiments, reports, registry, datasets, models, doctor):
+for module in (experiments, reports, registry, data, models, doctor):
     app.add_typer(module.commands)
 
 

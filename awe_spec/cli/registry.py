@@ -103,6 +103,16 @@ def lineage(run_id: str) -> None:
 
 
 @commands.command()
+def predictions(run_id: str, data: Data = None, device: Device = "auto") -> None:
+    """Print a result's test images as CSV: path, label, prediction and confidence."""
+    from awe_spec.results.rows import csv_text
+
+    table = awe_spec.predictions(run_id, awe_spec.Workspace(data=data), device=device).round(4)
+    rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    print(csv_text([list(table.columns), *rows]), end="")
+
+
+@commands.command()
 def init(
     specs: Annotated[
         list[str] | None,

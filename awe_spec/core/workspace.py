@@ -53,21 +53,21 @@ class Workspace:
     def in_use(self) -> Iterator[None]:
         """Tells `clean` that a run is under way."""
         with ExitStack() as marks:
-            with self.lock("clean"):
+            with self.mutex("clean"):
                 marks.enter_context(self.marked(f"running-{uuid.uuid4().hex}"))
             yield
 
     @contextmanager
     def marked(self, name: str) -> Iterator[None]:
-        """Holds a lock that only this process will ever take, and removes its file."""
-        mark = self.lock(name)
+        """Holds a mutex that only this process will ever take, and removes its file."""
+        mark = self.mutex(name)
         try:
             with mark:
                 yield
         finally:
             Path(mark.lock_file).unlink(missing_ok=True)
 
-    def lock(self, name: str) -> FileLock:
+    def mutex(self, name: str) -> FileLock:
         """Held by one process at a time, and freed by the system if that process dies."""
         folder = self.cache / "locks"
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """A dataset as a listing, and a labelled set of images known by content."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,11 +38,23 @@ class Listing:
 
 @dataclass(frozen=True)
 class ImageSet:
+    """Images known by their content, with their labels."""
+
     files: Sequence[ImageFile]
     labels: Sequence[int]
 
     def __len__(self) -> int:
         return len(self.files)
+
+    def first(self, count: int | None) -> ImageSet:
+        """Its first `count` images, or with None all of them."""
+        return (
+            self if count is None or count >= len(self) else ImageSet(self.files[:count], self.labels[:count])
+        )
+
+    def largest_class(self, classes: int) -> int:
+        """How many images the largest class has."""
+        return max(Counter(self.labels).values(), default=len(self) // classes)
 
     @cached_property
     def images_key(self) -> str:
@@ -65,3 +78,6 @@ class AbsentImages(ImageSet):
 
     def __len__(self) -> int:
         return int(self.__dict__["count"])
+
+    def first(self, count: int | None) -> ImageSet:
+        return AbsentImages(self.pool, min(len(self), count or len(self)))

@@ -4,7 +4,8 @@ import hashlib
 import io
 import os
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +49,8 @@ def is_image(path: str) -> bool:
 
 
 class ImageFile(NamedTuple):
+    """An image file, and the hash of its content."""
+
     path: str
     sha256: str
 
@@ -69,15 +72,31 @@ def decode(content: bytes, name: str, thumbnail: bool = False, side: int = 1) ->
     """
     if content.startswith(_LFS_POINTER):
         raise DataError(f"{name}: a Git LFS pointer, not the image itself. Run `git lfs pull` to fetch it.")
-    try:
-        image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    with _explained(name):
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
         if thumbnail:
             image.draft(None, (side, side))
-        image.load()
-        # Pillow turns the pixels first and then rewrites the other tags, which fails if one is mistyped.
-        with suppress(Exception):
-            ImageOps.exif_transpose(image, in_place=True)
-        return _as_rgb(image)
+        return _upright_rgb(image)
+
+
+def as_viewed(image: Image.Image, name: str) -> Image.Image:
+    """The same for an image that the caller has opened, which is left as it is."""
+    with _explained(name):
+        return _upright_rgb(image.copy())
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()
+    # Pillow turns the pixels first and then rewrites the other tags, which fails if one is mistyped.
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
+    return _as_rgb(image)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except Image.DecompressionBombError as cause:
         raise DataError(f"{name}: too large. {str(cause).partition(',')[0]}. Scale it down.") from None
     except Exception as cause:  # Pillow's decoders raise many unrelated types

@@ -14,6 +14,8 @@ from awe_spec.data.text import spoken
 
 
 class Splits:
+    """A dataset's classes, nested shots for each seed, validation set and test set."""
+
     name: str
     classes: list[str]
     synsets: list[list[str]]
@@ -30,11 +32,18 @@ class Splits:
     """Whether a cap left out any test image."""
     val_capped: bool
     digest: str
+    has_class_names = True
+    """False where `classes` only holds their places."""
 
     def __init__(self, draws: Mapping[int, Sequence[Sequence[ImageFile]]]) -> None:
         """For each seed, each class's training images in order."""
         self._draws = draws
         self._sets: dict[tuple[int, ...], ImageSet] = {}
+
+    @property
+    def root_name(self) -> str:
+        """The name of the dataset that this is, or is a part of."""
+        return self.name.partition("/")[0]
 
     def shots(self, seed: int, k: int) -> ImageSet:
         """The first k images of every class, the first of each class first."""
@@ -160,6 +169,8 @@ class PinnedSplits(Splits):
 
 class AbsentSplits(Splits):
     """Known only by its sizes, so that a plan can be made before anything is downloaded."""
+
+    has_class_names = False
 
     def __init__(
         self, name: str, classes: int, sizes: dict[str, int], depth: int, caps: Mapping[str, int | None]

@@ -1,7 +1,7 @@
 """What a method is: its settings, how it is fitted, and how the result classifies."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,16 +10,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.core.settings import Settings
-from awe_spec.methods.given import Given, Images, Use
+from awe_spec.methods.given import NO_FEATURES, ClassText, Features, Given, Images, Use
 from awe_spec.models.cost import Cost
 
 State = dict[str, Tensor]
 DELTA = "delta."
-_IMAGES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """What `fit` returns."""
+
     state: State
     """Everything `logits` needs. It is stored as the checkpoint."""
     metrics: dict[str, float] = field(default_factory=dict)
@@ -34,6 +35,8 @@ class Size(NamedTuple):
     images: int
     """The shots of all classes together, or else the unlabelled images."""
     cost: Cost
+    k: int = 0
+    """The shots of the largest class."""
 
 
 class Work(NamedTuple):
@@ -41,13 +44,9 @@ class Work(NamedTuple):
 
     gflop: float = 0.0
     """Apart from embedding with the frozen tower."""
-    views: int = 0
-    """Random views of each shot that the frozen tower embeds."""
     state_bytes: int = 0
     gflop_per_image: float = 0.0
-    """Extra work to classify one image."""
-    view_kind: str = "mild"
-    """Methods share views only if they are of one kind."""
+    """Extra work to classify one image, apart from embedding."""
 
 
 class Method(Settings):
@@ -66,6 +65,10 @@ class Method(Settings):
     """Its authors' templates, which replace the catalogue's unless the spec sets `prompts`."""
     reads_class_vectors: ClassVar[bool] = True
     """False for a method that builds its own prompts, on which `prompts` would have no effect."""
+    gives_probabilities: ClassVar[bool] = True
+    """False if `logits` only marks the chosen class, so that its softmax would mean nothing."""
+    classifies_new_images: ClassVar[bool] = True
+    """False if it only labels the images that it was fitted on."""
     tuned_on: ClassVar[frozenset[str]] = frozenset()
     """The catalogue datasets on which its defaults were chosen. Reports mark its results there."""
 
@@ -79,6 +82,28 @@ class Method(Settings):
     def declared(self) -> frozenset[Use]:
         """Override this where a setting changes what the method uses."""
         return self.uses
+
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        """Override this to declare random views. A set that is left out is counted as `usual_features`."""
+        return {}
+
+    def features_to_classify(self) -> Features | None:
+        """The same for the images that `logits` is given."""
+        return None
+
+    def usual_features(self) -> Features:
+        return NO_FEATURES if self.changes_tower else Features()
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        """Override this if what was learned holds for other classes: give the state that classifies those."""
+        raise NotImplementedError
+
+    def takes_other_classes(self) -> bool:
+        return type(self).state_for is not Method.state_for
+
+    def trained_parameters(self, state: State) -> int:
+        """How many numbers gradient descent changed. By default those under `delta.`."""
+        return sum(tensor.numel() for name, tensor in state.items() if name.startswith(DELTA))
 
     def lacks(self, config: dict[str, Any]) -> str | None:
         """What the method needs that a backbone with this open_clip configuration does not have."""
@@ -132,19 +157,3 @@ def interpolate(state: State, alpha: float) -> State:
         step = alpha * state[name].float()  # in fp32: most of an update is below bf16's resolution
         mixed[target] = mixed[target] + step if target in mixed else step
     return mixed
-
-
-def classify(
-    method: Method, state: State, images: Images, alphas: Sequence[float] = (1.0,)
-) -> Iterator[Tensor]:
-    """Logits of shape (alphas, images, classes), for a bounded number of images at a time."""
-    state = {name: tensor.to(images.backbone.device) for name, tensor in state.items()}
-    for start in range(0, len(images), _IMAGES_AT_ONCE):
-        part = images[start : start + _IMAGES_AT_ONCE]
-        with torch.no_grad():
-            logits = (
-                method.logits_along(state, part, alphas)
-                if isinstance(method, Endpoint)
-                else method.logits(state, part)[None]
-            )
-        yield logits

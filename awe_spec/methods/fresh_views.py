@@ -13,7 +13,6 @@ from awe_spec.core.settings import Count
 from awe_spec.methods.base import Method
 from awe_spec.methods.given import Given
 from awe_spec.methods.training import shuffled
-from awe_spec.models.preprocess import Augmentation, View
 
 
 class FreshViews(Method):
@@ -26,10 +25,9 @@ class FreshViews(Method):
 
 @dataclass(frozen=True)
 class Epochs:
-    """Shuffled passes over the shots' frozen features, each under the next of `views` crops."""
+    """Shuffled passes over the shots' frozen features, going round the first `views` declared views."""
 
     given: Given
-    augmentation: Augmentation
     count: int
     views: int
     batch_size: int
@@ -45,9 +43,9 @@ class Epochs:
         return self.count * self.steps_each
 
     def batches(self, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
-        shots, seed = self.given.shots, self.given.seed
+        shots, seed, views = self.given.shots, self.given.seed, self.given.shots.views()
         for epoch, same in itertools.groupby(steps, lambda step: step // self.steps_each):
-            features = shots.features(View(self.augmentation, seed, epoch % self.views))
+            features = shots.features(views[epoch % self.views])
             order = (
                 torch.from_numpy(shuffled(len(shots), seed, epoch)).to(features.device).split(self.batch_size)
             )

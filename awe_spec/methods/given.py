@@ -14,30 +14,75 @@ from awe_spec.methods.snapshots import Monitor, Trainings
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.preprocess import View
+from awe_spec.models.preprocess import Augmentation, View
 
 Use = Literal["shots", "val", "support", "unlabelled"]
 
 
-class Images:
-    """Images without their labels or their paths, which name the class."""
+@dataclass(frozen=True)
+class Features:
+    """The frozen features that a method reads of some images. `plan` counts these, and it gets no others."""
 
-    def __init__(self, files: Sequence[ImageFile], source: FeatureSource) -> None:
-        self._files, self._source = files, source
+    centre: bool = True
+    augmentation: Augmentation | None = None
+    views: int = 0
+    """How many random crops of each image, made with `augmentation`."""
+    projected: bool = True
+    """False for the features that enter the tower's last projection."""
+    centres_of_first: int | None = None
+    """The centre crops of only so many images."""
+
+
+NO_FEATURES = Features(centre=False)
+
+
+class Images:
+    """Images without their labels or their paths, which name the class.
+
+    With no `declared` features, any may be asked for. `seed` picks the declared views.
+    """
+
+    def __init__(
+        self,
+        files: Sequence[ImageFile],
+        source: FeatureSource,
+        declared: Features | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._files, self._source, self._declared, self._seed = files, source, declared, seed
         self.backbone = source.backbone
 
     def __len__(self) -> int:
         return len(self._files)
 
     def __getitem__(self, chosen: slice) -> Images:
-        return Images(self._files[chosen], self._source)
+        return Images(self._files[chosen], self._source, self._declared, self._seed)
 
     def features(self, view: View | None = None) -> Tensor:
         """Unit features from the frozen tower, of the centre crop or of a random view."""
         return F.normalize(self.raw_features(view), dim=-1)
 
-    def raw_features(self, view: View | None = None, projected: bool = True) -> Tensor:
-        return self._source.features(self._files, view, projected).to(self.backbone.device)
+    def raw_features(self, view: View | None = None) -> Tensor:
+        """The same, not normalised."""
+        declared = self._declared or Features()
+        if self._declared and not (
+            declared.centre
+            if view is None
+            else view.augmentation == declared.augmentation and view.number < declared.views
+        ):
+            raise LeakError(
+                "The method reached for features without declaring them. Add them to its `Features`."
+            )
+        return self._source.features(self._files, view, declared.projected).to(self.backbone.device)
+
+    def views(self, seed: int | None = None) -> list[View]:
+        """The random views that the method declared, by default under the cell's seed."""
+        declared, seed = self._declared, self._seed if seed is None else seed
+        if not (declared and declared.augmentation):
+            raise LeakError(
+                "The method reached for views without declaring them. Add them to its `Features`."
+            )
+        return [View(declared.augmentation, seed, number) for number in range(declared.views)]
 
     def pixels(self) -> Tensor:
         """Centre crops, as uint8 of shape (images, height, width, 3), on the device."""
@@ -54,6 +99,8 @@ class Images:
 
 @dataclass(frozen=True)
 class Labelled:
+    """Images with their labels."""
+
     images: Images
     labels: Tensor
 
@@ -63,6 +110,9 @@ class Labelled:
     def features(self, view: View | None = None) -> Tensor:
         return self.images.features(view)
 
+    def views(self) -> list[View]:
+        return self.images.views()
+
     @property
     def k(self) -> int:
         """The number of images in the largest class."""
@@ -70,7 +120,9 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Given:
+class ClassText:
+    """The classes to tell apart, and the zero-shot classifier that their text gives."""
+
     backbone: Backbone
     classes: list[str]
     sentences: list[list[str]]
@@ -78,16 +130,22 @@ class Given:
     class_vectors: Tensor
     """Unit text features, of shape (classes, width)."""
     logit_scale: float
+
+    @property
+    def zero_shot_head(self) -> Tensor:
+        return self.logit_scale * self.class_vectors
+
+
+@dataclass(frozen=True)
+class Given(ClassText):
+    """All that a method's `fit` may use."""
+
     seed: int
     monitor: Monitor
     labelled: dict[Use, Labelled] = field(default_factory=dict, repr=False)
     pool: Images | None = field(default=None, repr=False)
     trainings: Trainings = field(default_factory=Trainings, repr=False, compare=False)
     """How far each of this fit's calls to `optimise` has come."""
-
-    @property
-    def zero_shot_head(self) -> Tensor:
-        return self.logit_scale * self.class_vectors
 
     @property
     def shots(self) -> Labelled:

@@ -9,22 +9,14 @@ from torch import Tensor
 
 from awe_spec.core.errors import ModelError
 from awe_spec.data.text import spoken
+from awe_spec.methods.given import ClassText
 from awe_spec.models.backbone import Backbone
-from awe_spec.models.families import has_causal_text
-from awe_spec.models.linear import frozen_linear
-from awe_spec.models.memory import bytes_of, must_recompute
-from awe_spec.models.recomputation import recomputed
-from awe_spec.models.text_tower import PromptTree, token_sequences
-from awe_spec.models.transformer import run_block
+from awe_spec.models.encoders.families import text_family
 
 
 def lacks_causal_text(config: dict[str, Any]) -> str | None:
-    return None if has_causal_text(config) else "CLIP's own text tower"
-
-
-def word_vectors(backbone: Backbone, words: str) -> Tensor:
-    (tokens,) = token_sequences(backbone, [words])
-    return backbone.model.token_embedding.weight[tokens[1:-1]].clone()
+    """For the `lacks` of a method that learns prompts."""
+    return None if text_family(config).has_hooks else "CLIP's own text tower"
 
 
 def context_sequences(
@@ -35,13 +27,14 @@ def context_sequences(
     per_class: bool = False,
 ) -> list[list[int]]:
     """Start token, `length` free slots around the class name, a full stop, and the end token."""
-    (start, stop, end), *names = token_sequences(backbone, [".", *map(spoken, classes)])
-    first, before = backbone.model.vocab_size, length if position == "end" else length // 2
+    text = backbone.hooked_text()
+    (start, stop, end), *names = text.token_sequences([".", *map(spoken, classes)])
+    first, before = text.first_learned_id, length if position == "end" else length // 2
     sequences = []
     for label, name in enumerate(names):
         slots = [first + per_class * label * length + slot for slot in range(length)]
         sequences.append([start, *slots[:before], *name[1:-1], *slots[before:], stop, end])
-        if len(sequences[-1]) > backbone.model.context_length:
+        if len(sequences[-1]) > text.longest_sequence:
             raise ModelError(
                 f"{length} context vectors and the name '{classes[label]}' do not fit in a prompt. Use fewer."
             )
@@ -49,16 +42,19 @@ def context_sequences(
 
 
 class LearnedPrompts:
+    """One sequence for each class, whose free slots a context fills."""
+
     def __init__(self, backbone: Backbone, sequences: Sequence[Sequence[int]]) -> None:
-        self._model, self._tree = backbone.model, PromptTree(sequences, backbone.device)
-        self._linear = frozen_linear(backbone.precision, backbone.device, differentiable=True)
-        large = must_recompute(
-            self._tree.activation_bytes(self._model), backbone.device, bytes_of(self._model)
-        )
-        self._run = recomputed(run_block, random=False) if large else run_block
+        self._prompts = backbone.hooked_text().prompts(sequences)
 
     def class_vectors(self, context: Tensor) -> Tensor:
-        return F.normalize(self._tree.encode(self._model, self._linear, context, self._run), dim=-1)
+        return F.normalize(self._prompts.encode(context), dim=-1)
+
+
+def head_with_context(text: ClassText, context: Tensor, position: Literal["end", "middle"] = "end") -> Tensor:
+    """The linear head that one learned context gives for any classes."""
+    sequences = context_sequences(text.backbone, text.classes, len(context), position)
+    return text.logit_scale * LearnedPrompts(text.backbone, sequences).class_vectors(context)
 
 
 def packed(sequences: Sequence[Sequence[int]]) -> Tensor:

@@ -61,7 +61,7 @@ def augmented_batches(
     batches = itertools.islice(full_batches(len(shots), batch_size, given.seed), steps.start, steps.stop)
     for crops, indices in map_on_cores(prepare, batches):
         labels = shots.labels[to_device(indices, backbone.device)]
-        yield backbone.preprocess.normalise(cropper.finish(crops, compile)), labels
+        yield backbone.image.preprocess.normalise(cropper.finish(crops, compile)), labels
 
 
 def descend[Batch](loss_of: Callable[[Batch], Tensor]) -> Callable[[Batch], Tensor]:
@@ -101,16 +101,16 @@ def optimise[Batch](
     rate: Callable[[int], float],
     batches: Callable[[range], Iterable[Batch]],
     backward: Callable[[Batch], Tensor],
-    replay: bool = False,
+    as_cuda_graph: bool = False,
 ) -> list[float]:
     """Train, and return each step's loss.
 
     `tensors` is everything that training changes, `batches` gives the batches of a range of steps,
     and `backward` fills in the gradients for one and returns its loss. A fit may call this any number
-    of times, and each call resumes for itself. Set `replay` if the step can be recorded as a CUDA
+    of times, and each call resumes for itself. Set `as_cuda_graph` if the step can be recorded as a CUDA
     graph, which `graphed` explains.
     """
-    if replay:
+    if as_cuda_graph:
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
         with graphed(cast(Any, backward), parameters) as recorded:
             return optimise(given, tensors, optimizer, steps, rate, batches, cast(Any, recorded))

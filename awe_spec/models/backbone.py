@@ -1,24 +1,23 @@
 """A pretrained model on a device, loaded when first needed."""
 
 import logging
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
-from torch import nn
 
 from awe_spec.core.errors import ModelError
+from awe_spec.models.cost import Cost
 from awe_spec.models.device import Precision
-from awe_spec.models.embedder import Embedder
-from awe_spec.models.image_tower import without_projection
-from awe_spec.models.memory import memory_of
-from awe_spec.models.preprocess import Preprocess
+from awe_spec.models.encoders.causal_text import CausalTextEncoder
+from awe_spec.models.encoders.families import image_family, text_family
+from awe_spec.models.encoders.vit import VitEncoder
 from awe_spec.models.weights import Weights
 
 
 class Backbone:
-    """Its model is frozen and shared. Copy a tower before training it."""
+    """An image and a text encoder whose features lie in one space. Their model is frozen and shared."""
 
     def __init__(
         self, weights: Weights, device: torch.device, precision: Precision, predicts_only: bool = False
@@ -27,57 +26,64 @@ class Backbone:
         self.weights = weights
         self.device = device
         self.precision: Precision = precision
+        config = weights.config
+        self.image = image_family(config)(
+            weights.key,
+            config.get("vision_cfg", {}),
+            weights.preprocess,
+            lambda: self.model.visual,
+            device,
+            precision,
+        )
+        self.text = text_family(config)(
+            weights.key,
+            config.get("text_cfg", {}),
+            lambda: self.model,
+            partial(_tokenizer, weights.architecture, weights.key),
+            device,
+            precision,
+        )
 
     @cached_property
     def model(self) -> Any:
+        """open_clip's own."""
         # Building a Hugging Face text tower needs the network, and predicting never runs one.
         images_only = self._predicts_only and "hf_model_name" in self.weights.config["text_cfg"]
         return _load(self.weights, images_only).float().to(self.device).eval().requires_grad_(False)
 
-    @cached_property
-    def tokenizer(self) -> Any:
-        try:
-            return _tokenizer(self.weights.architecture, self.weights.key)
-        except ImportError as cause:
-            raise ModelError(
-                f"{self.weights.architecture} needs another package: pip install {cause.name}"
-            ) from None
+    @property
+    def logit_scale(self) -> float:
+        return self.model.logit_scale.exp().item()
 
     @cached_property
-    def preprocess(self) -> Preprocess:
-        size = self.weights.config["vision_cfg"].get("image_size", 224)
-        return Preprocess.from_config(self.weights.preprocess | {"size": size})
+    def cost(self) -> Cost:
+        image_gflop, parameters = self.image.cost()
+        return Cost(image_gflop, self.text.cost(), parameters, self.weights.config.get("embed_dim", 512))
 
-    @cached_property
-    def frozen(self) -> Embedder:
-        return self.embedder(self.model.visual)
+    def hooked_image(self) -> VitEncoder:
+        """The image encoder, for a method whose `lacks` has made sure that it has hooks."""
+        assert isinstance(self.image, VitEncoder)
+        return self.image
 
-    @cached_property
-    def unprojected(self) -> Embedder:
-        """Gives the features that enter the tower's last projection."""
-        return self.embedder(without_projection(self.model.visual))
+    def hooked_text(self) -> CausalTextEncoder:
+        """The same for the text encoder."""
+        assert isinstance(self.text, CausalTextEncoder)
+        return self.text
 
     def release(self) -> None:
         """Free the model's memory. It is loaded again if needed."""
-        for name in ("model", "frozen", "unprojected"):
-            self.__dict__.pop(name, None)
-
-    def embedder(self, tower: nn.Module) -> Embedder:
-        """For this backbone's image tower or an adapted copy, which must not change afterwards."""
-        return Embedder(tower, self.preprocess, self.precision, _batch_size(self.device, self.precision))
+        self.__dict__.pop("model", None)
+        self.image.release()
 
 
 @lru_cache(maxsize=4)
 def _tokenizer(architecture: str, model_key: str) -> Any:
     import open_clip
 
-    return open_clip.get_tokenizer(architecture)
-
-
-def _batch_size(device: torch.device, precision: Precision) -> int:
-    if device.type == "cuda":
-        return 256 if memory_of(device) > 20 << 30 else 64
-    return {"fp32": 8, "bf16": 16}[precision] if device.type == "cpu" else 32
+    try:
+        return open_clip.get_tokenizer(architecture)
+    except ImportError as cause:
+        raise ModelError(f"{architecture} needs another package: pip install {cause.name}") from None
 
 
 def _load(weights: Weights, images_only: bool) -> Any:

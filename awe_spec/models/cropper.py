@@ -1,4 +1,4 @@
-"""Batches of random crops, made on the device from the images that it holds and by Pillow otherwise."""
+"""Batches of crops, made on the device from the images that it holds and by Pillow otherwise."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -33,16 +33,19 @@ class Cropper:
         self, files: Sequence[ImageFile], preprocess: Preprocess, device: torch.device, max_bytes: int
     ) -> None:
         self._files, self._preprocess, self._device = files, preprocess, device
-        with closing(map_on_cores(ImageFile.load, files if max_bytes else ())) as images:
+        with closing(map_on_cores(lambda file: file.load(), files if max_bytes else ())) as images:
             self._on_device = DeviceImages(images, preprocess, device, max_bytes)
 
     def prepare(
-        self, indices: Sequence[int], views: Sequence[View], spread: Callable[..., Iterable[Any]] = map
+        self, indices: Sequence[int], views: Sequence[View | None], spread: Callable[..., Iterable[Any]] = map
     ) -> Crops:
-        """Safe to call from several threads, ahead of `finish`. `spread` maps over Pillow's share."""
+        """Safe to call from several threads, ahead of `finish`. `spread` maps over Pillow's share.
+
+        A view of None is the centre crop, which only a cropper that holds no image on the device makes.
+        """
         boxes, others = [], []
         for index, view in zip(indices, views, strict=True):
-            if index in self._on_device:
+            if view and index in self._on_device:
                 boxes.append(self._on_device.box(index, view, self._files[index].sha256))
             else:
                 others.append((index, view))
@@ -50,9 +53,13 @@ class Cropper:
         finished = stack(spread(self._through_pillow, others)) if others else None
         return Crops(torch.tensor(boxes), finished, torch.from_numpy(order))
 
-    def _through_pillow(self, wanted: tuple[int, View]) -> Pixels:
-        file = self._files[wanted[0]]
-        return self._preprocess.random_view(file.load(), file.sha256, wanted[1])
+    def _through_pillow(self, wanted: tuple[int, View | None]) -> Pixels:
+        file, view, preprocess = self._files[wanted[0]], wanted[1], self._preprocess
+        return (
+            preprocess.random_view(file.load(), file.sha256, view)
+            if view
+            else preprocess.test_view(file.load())
+        )
 
     def finish(self, crops: Crops, compile: bool = False) -> Tensor:
         """uint8 of shape (images, height, width, 3), on the device. Nothing here waits for it."""

@@ -17,7 +17,7 @@ def cuda_problem(index: int) -> str | None:
     with warnings.catch_warnings(action="ignore"):  # PyTorch says the same in a dozen lines
         try:
             name, capability = torch.cuda.get_device_name(index), torch.cuda.get_device_capability(index)
-        except RuntimeError as cause:
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as cause:
             return (
                 f"CUDA does not start ({root_cause(cause).partition('. ')[0]}). PyTorch {torch.__version__} "
                 f"needs an NVIDIA driver that supports CUDA {torch.version.cuda} (this machine's: "

@@ -2,13 +2,12 @@
 
 import logging
 import os
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 
 from awe_spec.core.errors import ModelError
 from awe_spec.models.cuda_support import cuda_problem
-from awe_spec.models.families import has_plain_vit
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +65,6 @@ def has_fast_bf16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= 8
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-
-
-def choose_precision(asked: str, config: dict[str, Any], device: torch.device) -> Precision:
-    """`auto` is bf16 only for CLIP's own ViTs. In bf16 a ResNet loses about a point of accuracy."""
-    if asked != "auto":
-        return "bf16" if asked == "bf16" else "fp32"
-    return "bf16" if has_plain_vit(config) and has_fast_bf16(device) else "fp32"
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

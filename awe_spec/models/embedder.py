@@ -1,49 +1,53 @@
 """Running a frozen image tower over many images."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from awe_spec.models.device import Precision, to_device
-from awe_spec.models.image_tower import encode_images, for_inference
-from awe_spec.models.linear import frozen_linear
-from awe_spec.models.preprocess import Pixels, Preprocess, stack
+from awe_spec.models.memory import memory_of
+from awe_spec.models.preprocess import Preprocess
 from awe_spec.models.threads import map_on_cores
+
+type Spread = Callable[..., Iterable[Any]]
+"""`map`, or a function like it that uses several cores."""
 
 
 class Embedder:
     """Every batch is padded to one size, so an image's features do not depend on its company."""
 
     def __init__(
-        self, tower: nn.Module, preprocess: Preprocess, precision: Precision, batch_size: int
+        self,
+        encode: Callable[[Tensor], Tensor],
+        preprocess: Preprocess,
+        device: torch.device,
+        precision: Precision,
     ) -> None:
-        self._tower = for_inference(tower)
-        self._device = next(tower.parameters()).device
-        self._preprocess = preprocess
-        self._precision: Precision = precision
-        self._linear = frozen_linear(precision, self._device)
-        self._batch_size = batch_size
+        self._encode, self._preprocess, self._device = encode, preprocess, device
+        if device.type == "cuda":
+            self._batch_size = 256 if memory_of(device) > 20 << 30 else 64
+        else:
+            self._batch_size = {"fp32": 8, "bf16": 16}[precision] if device.type == "cpu" else 32
 
-    def embed[T](self, items: Sequence[T], load: Callable[[T], Pixels]) -> Iterator[Tensor]:
-        """The features of `items`, batch by batch."""
+    def embed[T](
+        self, items: Iterable[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor]
+    ) -> Iterator[Tensor]:
+        """The features of `items`, batch by batch. On a CPU each core decodes and embeds its own."""
+        batches = itertools.batched(items, self._batch_size, strict=False)
         if self._device.type == "cpu":
-            return map_on_cores(lambda batch: self._forward(stack(map(load, batch))), self.batches(items))
-        return (
-            self._forward(stack(batch)) for batch in self.batches(map_on_cores(load, items, self._batch_size))
-        )
+            return map_on_cores(lambda batch: self._forward(pixels_of(batch, map)), batches)
+        return (self._forward(pixels_of(batch, map_on_cores)) for batch in batches)
 
     def embed_decoded(self, pixels: Tensor) -> Tensor:
+        """The features of uint8 crops of shape (images, height, width, 3)."""
         spread = map_on_cores if self._device.type == "cpu" else map
         return torch.cat(list(spread(self._forward, pixels.split(self._batch_size))))
-
-    def batches[T](self, items: Iterable[T]) -> Iterator[tuple[T, ...]]:
-        return itertools.batched(items, self._batch_size, strict=False)
 
     @torch.no_grad()
     def _forward(self, pixels: Tensor) -> Tensor:
         pixels = to_device(pixels, self._device)
         padded = torch.cat([pixels, pixels[-1:].expand(self._batch_size - len(pixels), -1, -1, -1)])
-        inputs = self._preprocess.normalise(padded)
-        return encode_images(self._tower, inputs, self._precision, self._linear)[: len(pixels)]
+        return self._encode(self._preprocess.normalise(padded))[: len(pixels)]

@@ -1,6 +1,6 @@
 """Frozen features of images: read from the cache, or embedded and added to it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -12,11 +12,10 @@ from awe_spec.data.images import ImageFile
 from awe_spec.models.acceleration.fast_paths import DEVICE_CROPPING, ONEDNN
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
-from awe_spec.models.device import to_device
 from awe_spec.models.feature_cache import FeatureCache
 from awe_spec.models.memory import room_for_pixels
 from awe_spec.models.pixel_cache import PixelCache
-from awe_spec.models.preprocess import Pixels, View, stack
+from awe_spec.models.preprocess import View
 from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
@@ -24,12 +23,12 @@ EMBEDDING_VERSION = 3
 
 
 class FeatureSource:
-    """With no `folder`, nothing is cached."""
+    """A backbone's frozen features of images, cached by content. With no `folder`, nothing is cached."""
 
     def __init__(self, backbone: Backbone, folder: Path | None) -> None:
         self.backbone = backbone
         self.on_embedded: Callable[[int], None] = lambda count: None
-        self.key = digest([EMBEDDING_VERSION, backbone.weights.key, backbone.precision])[:32]
+        self.key = digest([EMBEDDING_VERSION, backbone.image.key, backbone.precision])[:32]
         self._folder = folder
         self._caches: dict[Path, FeatureCache] = {}
         self._decoded = PixelCache()
@@ -42,11 +41,11 @@ class FeatureSource:
 
     def centre_crops(self, files: Sequence[ImageFile]) -> Tensor:
         """On the device, where they stay while there is room: every fine-tuned model needs them again."""
-        device = self.backbone.device
+        cropper = self._centres(files)
         return self._decoded.get(
             digest([file.sha256 for file in files]),
-            lambda: to_device(stack(map_on_cores(self.pixels, files)), device),
-            room_for_pixels(device),
+            lambda: cropper.finish(cropper.prepare(range(len(files)), [None] * len(files), map_on_cores)),
+            room_for_pixels(self.backbone.device),
         )
 
     def cropper(self, files: Sequence[ImageFile]) -> Cropper:
@@ -54,17 +53,18 @@ class FeatureSource:
         if self._cropper is None or self._cropper[0] != files:
             self._cropper = None  # its memory first
             backbone = self.backbone
-            self._cropper = files, Cropper(files, backbone.preprocess, backbone.device, self._room_to_crop())
+            self._cropper = (
+                files,
+                Cropper(files, backbone.image.preprocess, backbone.device, self._room_to_crop()),
+            )
         return self._cropper[1]
 
     def _room_to_crop(self) -> int:
         return room_for_pixels(self.backbone.device) if DEVICE_CROPPING.is_on(self.backbone.device) else 0
 
-    def pixels(self, file: ImageFile, view: View | None = None) -> Pixels:
-        preprocess, image = self.backbone.preprocess, file.load()
-        return (
-            preprocess.test_view(image) if view is None else preprocess.random_view(image, file.sha256, view)
-        )
+    def _centres(self, files: Sequence[ImageFile]) -> Cropper:
+        """An image has one centre crop, so nothing is gained by holding it on the device."""
+        return Cropper(files, self.backbone.image.preprocess, self.backbone.device, max_bytes=0)
 
     def cache(self, view: View | None = None, projected: bool = True) -> FeatureCache:
         assert self._folder is not None
@@ -102,17 +102,10 @@ class FeatureSource:
     def _embed(
         self, files: Sequence[ImageFile], places: Sequence[int], view: View | None, projected: bool
     ) -> Tensor:
-        embedder = self.backbone.frozen if projected else self.backbone.unprojected
-        if view is not None and self._room_to_crop():
-            cropper = self.cropper(files)
-            made: Iterable[Tensor] = (
-                embedder.embed_decoded(
-                    cropper.finish(cropper.prepare(part, [view] * len(part), map_on_cores))
-                )
-                for part in embedder.batches(places)
-            )
-        else:
-            made = embedder.embed(places, lambda place: self.pixels(files[place], view))
+        cropper = self._centres(files) if view is None else self.cropper(files)
+        made = self.backbone.image.frozen(projected).embed(
+            places, lambda part, spread: cropper.finish(cropper.prepare(part, [view] * len(part), spread))
+        )
         batches = []
         for batch in made:
             batches.append(batch)

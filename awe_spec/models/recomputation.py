@@ -73,7 +73,8 @@ def bytes_kept_by(forward: Callable[[], Tensor]) -> int:
     kept: dict[int, torch.UntypedStorage] = {}
 
     def note(tensor: Tensor) -> None:
-        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+        storage = tensor.untyped_storage()  # shared by views, and so counted once
+        kept[id(storage)] = storage
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda nothing: nothing):
         forward()

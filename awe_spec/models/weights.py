@@ -32,6 +32,8 @@ _NOTE_VERSION = 2
 
 @dataclass(frozen=True)
 class Weights:
+    """A model's configuration and preprocessing, and its weights file, known by its content."""
+
     architecture: str
     """What open_clip calls the model: a built-in name or `local-dir:<folder>`."""
     config: dict[str, Any]
@@ -40,6 +42,11 @@ class Weights:
     sha256: str
     tokenizer: str = ""
     """A digest of the tokenizer files that a folder brings, if it uses them."""
+
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether these only serve to count work, because the real weights have never been seen here."""
+        return self.sha256 == self.architecture
 
     @cached_property
     def key(self) -> str:

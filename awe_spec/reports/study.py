@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
+from dataclasses import dataclass, replace
+from statistics import fmean, harmonic_mean, stdev
 
 from awe_spec.core.errors import first_few
 from awe_spec.results.lock import Grid, Lock
@@ -109,7 +109,17 @@ class Study:
 
     @property
     def own_pairs(self) -> list[Pair]:
-        return [(dataset, dataset) for dataset in self.grid.eval_sets]
+        """Each dataset, with the test set of the classes that were trained on."""
+        return [(dataset, eval_sets[0]) for dataset, eval_sets in self.grid.eval_sets.items()]
+
+    @property
+    def class_parts(self) -> dict[str, list[Pair]]:
+        """Where the protocol divides each dataset's classes, the pairs of each part, such as `base`."""
+        parts = defaultdict(list)
+        for dataset, eval_set in self.pairs:
+            if eval_set.startswith(f"{dataset}/"):
+                parts[eval_set.removeprefix(f"{dataset}/")].append((dataset, eval_set))
+        return parts
 
     @property
     def pairs(self) -> list[Pair]:
@@ -121,10 +131,13 @@ class Study:
 
     def groups(self) -> dict[str, list[Pair]]:
         """What is reported together: the average if there are several datasets, then each test set."""
-        average = (
-            {f"Average of {len(self.own_pairs)} datasets": self.own_pairs} if len(self.own_pairs) > 1 else {}
-        )
-        return average | {pair_name(pair): [pair] for pair in self.pairs}
+        averaged = {f", {part} classes": pairs for part, pairs in self.class_parts.items()}
+        averages = {
+            f"Average of {len(pairs)} datasets{ending}": pairs
+            for ending, pairs in (averaged or {"": self.own_pairs}).items()
+            if len(pairs) > 1
+        }
+        return averages | {pair_name(pair): [pair] for pair in self.pairs}
 
     def uses_shots(self, method: str) -> bool:
         return self.grid.shots[method] != [0]
@@ -139,8 +152,10 @@ class Study:
         ]
 
     def summary(self, backbone: str, pairs: Sequence[Pair], method: str, shots: int) -> Summary | None:
-        """None where the spec does not ask for this method at these shots."""
+        """None where the spec does not ask for this method at these shots, or on these classes."""
         if self.uses_shots(method) and shots not in self.grid.shots[method]:
+            return None
+        if not all(self.grid.applies(method, *pair) for pair in pairs):
             return None
         rows = [row for pair in pairs for row in self.cell_rows(backbone, pair, method, shots)]
         by_seed = defaultdict(list)
@@ -167,6 +182,17 @@ class Study:
             sum(self._stale_cells[backbone, *pair, method, k] for pair in pairs),
         )
 
+    def harmonic_summary(
+        self, backbone: str, groups: Sequence[Sequence[Pair]], method: str, shots: int
+    ) -> Summary | None:
+        """The harmonic mean of the groups' means. As in the papers, seeds and datasets are averaged first."""
+        whole = self.summary(backbone, [pair for pairs in groups for pair in pairs], method, shots)
+        if whole is None or whole.mean is None:
+            return whole
+        parts = [self.summary(backbone, pairs, method, shots) for pairs in groups]
+        means = [each.mean for each in parts if each and each.mean is not None]
+        return replace(whole, mean=float(harmonic_mean(means)), spread=None)
+
     def labels(self, method: str) -> str:
         rows = self._by_method[method]
         if not rows:
@@ -183,7 +209,8 @@ class Study:
 
 
 def pair_name(pair: Pair) -> str:
-    return pair[0] if pair[0] == pair[1] else f"{pair[0]} to {pair[1]}"
+    dataset, eval_set = pair
+    return eval_set if eval_set.partition("/")[0] == dataset else f"{dataset} to {eval_set}"
 
 
 def _grid_seen(rows: Sequence[Row]) -> Grid:
@@ -202,7 +229,10 @@ def _grid_seen(rows: Sequence[Row]) -> Grid:
     )
     return Grid(
         backbones=sorted({row.backbone for row in rows}),
-        eval_sets=grouped((row.dataset, row.eval_set) for row in rows),
+        eval_sets={
+            dataset: sorted(names, key=dataset.__ne__)
+            for dataset, names in grouped((row.dataset, row.eval_set) for row in rows).items()
+        },
         shots=shots,
         seeds={method: seeds[method] if shots[method] == [0] else all_seeds for method in shots},
     )

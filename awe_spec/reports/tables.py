@@ -1,11 +1,11 @@
 """Which tables a study gets, and what stands in each cell."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from awe_spec.core.units import shots_text
-from awe_spec.reports.study import MARKS, Pair, Study, Summary
+from awe_spec.reports.study import MARKS, Study, Summary
 
 
 @dataclass(frozen=True)
@@ -38,36 +38,55 @@ class Table:
     notes: list[str]
 
 
-class Column(NamedTuple):
-    backbone: str
-    pairs: Sequence[Pair]
-    shots: int
+type Column = Callable[[str], Summary | None]
+"""Gives a method's entry."""
 
 
 def tables(study: Study) -> list[Table]:
-    found, groups = [], study.groups()
+    """Every table of a study, in the order in which they are shown."""
+    found: list[Table] = []
+    groups = study.groups()
     for backbone in study.grid.backbones:
+        found += _class_part_tables(study, backbone)
         for name, pairs in groups.items() if study.shots else ():
-            columns = {shots_text(k): Column(backbone, pairs, k) for k in study.shots}
+            columns = {shots_text(k): partial(study.summary, backbone, pairs, shots=k) for k in study.shots}
             found.append(_table(study, f"{name}, {backbone}", columns))
         if not study.shots:
             average_last = sorted(groups, key=lambda name: len(groups[name]))
-            columns = {name: Column(backbone, groups[name], 0) for name in average_last}
+            columns = {name: partial(study.summary, backbone, groups[name], shots=0) for name in average_last}
             found.append(_table(study, f"Without shots, {backbone}", columns))
     for k in (study.shots or [0]) if len(study.grid.backbones) > 1 else ():
-        columns = {backbone: Column(backbone, study.own_pairs, k) for backbone in study.grid.backbones}
+        columns = {
+            backbone: partial(study.summary, backbone, study.own_pairs, shots=k)
+            for backbone in study.grid.backbones
+        }
         found.append(
             _table(study, f"{next(iter(groups))} by backbone" + (f", k = {k}" if k else ""), columns)
         )
     return found
 
 
+def _class_part_tables(study: Study, backbone: str) -> Iterator[Table]:
+    """Base, New and their harmonic mean side by side, for the average and for each dataset."""
+    datasets = list(study.grid.eval_sets) if len(study.class_parts) > 1 else []
+    chosen = {f"Average of {len(datasets)} datasets": datasets} if len(datasets) > 1 else {}
+    for name, among in (chosen | {dataset: [dataset] for dataset in datasets}).items():
+        parts = {
+            part.capitalize(): [pair for pair in pairs if pair[0] in among]
+            for part, pairs in study.class_parts.items()
+        }
+        for k in study.shots or [0]:
+            columns = {
+                part: partial(study.summary, backbone, pairs, shots=k) for part, pairs in parts.items()
+            }
+            columns["HM"] = partial(study.harmonic_summary, backbone, list(parts.values()), shots=k)
+            table = _table(study, ", ".join([name, backbone, *([shots_text(k)] if k else [])]), columns)
+            yield replace(table, notes=[*table.notes, "HM: the harmonic mean of the figures beside it."])
+
+
 def _table(study: Study, title: str, columns: Mapping[str, Column]) -> Table:
     methods = sorted(study.methods, key=study.is_ranked, reverse=True)
-    cells = {
-        method: [study.summary(backbone, pairs, method, k) for backbone, pairs, k in columns.values()]
-        for method in methods
-    }
+    cells = {method: [column(method) for column in columns.values()] for method in methods}
     entries: dict[str, list[Entry]] = {method: [] for method in methods}
     for index in range(len(columns)):
         # Compared as printed, so that equal figures get equal marks.

@@ -1,10 +1,11 @@
 """The lock file, which holds everything that a spec's results rested on."""
 
+import operator
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from awe_spec.core.errors import AweSpecError, DataError
 from awe_spec.core.files import read_versioned, write_json
@@ -26,6 +27,12 @@ class Result(Row):
     """The method's settings that depend on the dataset, as they ran."""
     predictions: str
     """A digest of the predicted labels."""
+    evaluation: str = ""
+    """The key under which its predictions are stored."""
+    scores: dict[str, float] = {}
+    """The metrics that have no column in the results file."""
+    fitted_on: str = ""
+    """The part of the dataset, or the other dataset, whose classes its checkpoint knows."""
     checkpoint: str
     """The key of the training, which other results may share."""
     environments: list[str]
@@ -41,10 +48,12 @@ class Result(Row):
     @property
     def datasets(self) -> set[str]:
         """All whose images it used."""
-        return {self.dataset, self.eval_set, *self.borrowed_from}
+        return {self.dataset, self.eval_set.partition("/")[0], *self.borrowed_from}
 
 
 class PinnedDataset(BaseModel):
+    """A dataset, or a part of one, as it was when results were computed on it."""
+
     manifest: str
     """A digest of its dataset.json."""
     draws: dict[str, str]
@@ -69,6 +78,13 @@ class Grid(BaseModel):
     shots: dict[str, list[int]]
     """By method."""
     seeds: dict[str, list[int]]
+    other_classes: dict[str, list[str]] = Field(default={}, exclude_if=operator.not_)
+    """By dataset, those of its test sets whose classes are not trained on."""
+    tied_to_classes: list[str] = Field(default=[], exclude_if=operator.not_)
+    """The methods that have no result on those, because what they learn holds only for their own classes."""
+
+    def applies(self, method: str, dataset: str, eval_set: str) -> bool:
+        return method not in self.tied_to_classes or eval_set not in self.other_classes.get(dataset, ())
 
     def has(self, row: Row) -> bool:
         return (
@@ -76,6 +92,7 @@ class Grid(BaseModel):
             and row.eval_set in self.eval_sets.get(row.dataset, ())
             and row.shots in self.shots.get(row.method, ())
             and row.seed in self.seeds[row.method]
+            and self.applies(row.method, row.dataset, row.eval_set)
         )
 
     def labels(self) -> list[Label]:
@@ -85,6 +102,7 @@ class Grid(BaseModel):
             for dataset, eval_sets in self.eval_sets.items()
             for eval_set in eval_sets
             for method, shots in self.shots.items()
+            if self.applies(method, dataset, eval_set)
             for k in shots
             for seed in self.seeds[method]
         ]
@@ -99,6 +117,8 @@ class Grid(BaseModel):
                 name: [k for k in each if k in shots] for name, each in self.shots.items() if name in methods
             },
             seeds=self.seeds,
+            other_classes=self.other_classes,
+            tied_to_classes=self.tied_to_classes,
         )
 
 
@@ -120,7 +140,8 @@ class Basis(BaseModel):
         return next(dict(each) for each in self.spec["methods"] if each.get("name", each["method"]) == name)
 
     def dataset(self, name: str) -> dict[str, Any]:
-        every = (each for own in self.spec["datasets"] for each in (own, *own["eval_sets"]))
+        own = self.spec["datasets"]
+        every = (*own, *(each for one in own for each in (*one["eval_sets"], *one.get("transfer_to", ()))))
         return next((dict(each) for each in every if each["name"] == name), {})
 
 

@@ -19,7 +19,10 @@ def merged(new: Lock, earlier: Lock, carried: Sequence[Result]) -> Lock:
         # The new run may be a slice that opened neither this backbone nor this dataset.
         basis = earlier.basis_of(result)
         backbones[result.backbone] = basis.backbones[result.backbone]
-        datasets |= {name: basis.datasets[name] for name in result.datasets}
+        datasets |= {
+            name: basis.datasets[name]
+            for name in {*result.datasets, result.eval_set, result.fitted_on} - {""}
+        }
         results.append(result.model_copy(update={"basis": ""}))
     return new.model_copy(
         update={

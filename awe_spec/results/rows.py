@@ -46,6 +46,13 @@ class Row(BaseModel):
     """How many images the classes lack, in all, to have `shots` each."""
     carried: bool = False
     """Whether no class has `shots` images, so that this repeats the dataset's largest training."""
+    balanced_accuracy: float | None = None
+    """The mean of the classes' accuracies, in percent."""
+    ece: float | None = None
+    """The expected calibration error, in percent. None for a method without probabilities."""
+    nll: float | None = None
+    """The mean negative log-likelihood of the true class."""
+    trained_parameters: int | None = None
     same_shots: bool = False
     """Whether the shots are all the training images there are, so that every seed has the same ones."""
     tuned_here: bool = False

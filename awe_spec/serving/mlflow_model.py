@@ -1,7 +1,6 @@
 """What MLflow calls to load a model folder."""
 
 import base64
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +8,18 @@ import numpy as np
 import pandas
 
 from awe_spec.core.errors import DataError
-from awe_spec.serving.classifier import Classifier
+from awe_spec.methods.predictor import Predictor
 from awe_spec.serving.model_folder import load_model
 
 
 class _Model:
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Predictor) -> None:
         self._classifier = classifier
 
     def predict(self, model_input: Any, params: Any = None) -> pandas.DataFrame:
         """Takes images as bytes or base64. Not as paths, which would let a client read the server's files."""
         images = model_input["image"] if isinstance(model_input, pandas.DataFrame | dict) else model_input
-        with tempfile.TemporaryDirectory() as folder:
-            paths: list[Path] = []
-            for image in np.asarray(images, dtype=object).ravel():
-                paths.append(Path(folder, f"image {len(paths) + 1}"))
-                paths[-1].write_bytes(_content(image))
-            best = self._classifier.probabilities(paths).max(-1)
+        best = self._classifier.probabilities(map(_content, np.asarray(images, dtype=object).ravel())).max(-1)
         return pandas.DataFrame(
             {
                 "label": [self._classifier.classes[label] for label in best.indices.tolist()],

@@ -12,11 +12,12 @@ from awe_spec.core.errors import DataError, ModelError, first_few
 from awe_spec.core.files import read_versioned, write_json, write_text
 from awe_spec.core.tensor_files import DamagedFileError, checksum, load_tensors, save_tensors
 from awe_spec.core.workspace import Workspace
+from awe_spec.methods.predictor import Predictor
 from awe_spec.methods.registry import available, name_of
 from awe_spec.models.backbone import Backbone
-from awe_spec.models.device import choose_device, choose_precision
+from awe_spec.models.device import choose_device
+from awe_spec.models.encoders.families import choose_precision
 from awe_spec.models.weights import CONFIG_FILE, WEIGHTS_FILE, from_folder
-from awe_spec.serving.classifier import Classifier
 from awe_spec.serving.origin import succeeds
 from awe_spec.serving.staging import readable, recover, staged
 
@@ -81,7 +82,7 @@ def refuse_unrelated(folder: Path, classes: Sequence[str], provenance: Mapping[s
 
 
 def save_model(
-    classifier: Classifier, folder: Path, workspace: Workspace | None = None, *, replace: bool = False
+    classifier: Predictor, folder: Path, workspace: Workspace | None = None, *, replace: bool = False
 ) -> None:
     """`replace` allows an unrelated model to be replaced. Other files never are."""
     check_destination(folder := folder.resolve())
@@ -112,7 +113,7 @@ def save_model(
             write_text(scratch / name, text)
 
 
-def load_model(folder: str | Path, device: str = "auto") -> Classifier:
+def load_model(folder: str | Path, device: str = "auto") -> Predictor:
     """Open a folder that `fit` or `export` wrote."""
     folder = readable(Path(folder))
     if not (folder / _CARD).is_file():
@@ -137,7 +138,7 @@ def load_model(folder: str | Path, device: str = "auto") -> Classifier:
             "auto" if card["precision"] == "bf16" else "fp32", weights.config, chosen
         )
         method = available()[card["method"]][0].model_validate(card["settings"])
-        return Classifier(
+        return Predictor(
             Backbone(weights, chosen, precision, predicts_only=True),
             method,
             state,

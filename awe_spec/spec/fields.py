@@ -1,8 +1,10 @@
 """The fields of a spec."""
 
 import math
+import operator
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,11 +18,13 @@ from pydantic import (
     model_validator,
 )
 
-from awe_spec.core.errors import DataError, ModelError
+from awe_spec.core.errors import DataError, ModelError, suggest
 from awe_spec.core.settings import AnyCase, Count, OneOrMore, Seeds, Settings, Shots, as_list
 from awe_spec.data.catalogue.entries import catalogue, find_entry
 from awe_spec.data.dataset import composed
+from awe_spec.data.text import DEFAULT_PROMPTS
 from awe_spec.models.weights import check_name
+from awe_spec.spec.class_protocols import CLASS_PROTOCOLS
 from awe_spec.spec.method_entry import MethodEntry, Prompts, parse_method
 
 MAX_CELLS = 200_000
@@ -50,6 +54,12 @@ def _backbone_name(name: str) -> str:
     return name
 
 
+def _class_protocol(name: str) -> str:
+    if name not in CLASS_PROTOCOLS:
+        raise ValueError(f"there is no protocol '{name}'. {suggest(name, CLASS_PROTOCOLS)}")
+    return name
+
+
 def _catalogue_name(name: str) -> str:
     try:
         return find_entry(name).name
@@ -59,6 +69,9 @@ def _catalogue_name(name: str) -> str:
 
 FileName = Annotated[str, AfterValidator(_file_name)]
 PathText = Annotated[str, BeforeValidator(_forward_slashes), Field(min_length=1)]
+ClassProtocolName = Annotated[
+    str, AfterValidator(_class_protocol), Field(json_schema_extra={"enum": list(CLASS_PROTOCOLS)})
+]
 BackboneName = Annotated[PathText, AfterValidator(_backbone_name)]
 
 
@@ -83,17 +96,31 @@ class EvalSet(Settings):
         return fields
 
 
-class DatasetEntry(EvalSet):
-    """A dataset that methods are fitted on, as well as scored on."""
+class TransferTarget(EvalSet):
+    """A dataset whose classes are told apart by their own text."""
 
     prompts: Prompts | None = None
     """Templates in which {} stands for the class name."""
     descriptions: PathText | None = None
     """A JSON file that maps each class name to sentences."""
+
+    @property
+    def usual_prompts(self) -> Sequence[str]:
+        """Those for when the spec sets none."""
+        return DEFAULT_PROMPTS if self.images else catalogue()[self.name].templates
+
+
+class DatasetEntry(TransferTarget):
+    """A dataset that methods are fitted on, as well as scored on."""
+
     support: PathText | None = None
     """For sus-x: class folders of generated or retrieved images."""
     eval_sets: Annotated[list[EvalSet], BeforeValidator(as_list)] = []
     """Shifted test sets on which every model of this dataset is also scored."""
+    transfer_to: Annotated[list[TransferTarget], BeforeValidator(as_list)] = Field(
+        default=[], exclude_if=operator.not_
+    )
+    """Datasets of other classes on which every model of this dataset is also scored."""
     max_shots: Count | None = None
     """Cells with more shots repeat the result at this many, and are marked as carried forward."""
     allow_duplicates: bool = False
@@ -101,10 +128,14 @@ class DatasetEntry(EvalSet):
 
 
 class Protocol(Settings):
+    """How every method is trained and tested."""
+
     shots: Shots = [1, 2, 4, 8, 16]
     """Labelled images per class."""
     seeds: Seeds = [1, 2, 3, 4, 5]
     """Each seed draws its own shots."""
+    classes: AnyCase[ClassProtocolName] = Field(default="all", exclude_if=lambda name: name == "all")
+    """With `base-to-new`, methods train on the first half of the classes and are tested on each half."""
     max_eval_images: Count | None = None
     """A stratified cap on the validation and test sets, for trials."""
     max_val_images: Count | None = None
@@ -168,7 +199,20 @@ class Spec(Settings):
 
     @property
     def all_sets(self) -> list[EvalSet]:
-        return [each for dataset in self.datasets for each in (dataset, *dataset.eval_sets)]
+        return self.sets_of(self.datasets)
+
+    def sets_of(self, datasets: Sequence[DatasetEntry]) -> list[EvalSet]:
+        """These datasets and all that their models are scored on, each once."""
+        every = (each for own in datasets for each in (own, *own.eval_sets, *self.targets_of(own)))
+        return list({each.name: each for each in every}.values())
+
+    def targets_of(self, dataset: DatasetEntry) -> list[TransferTarget]:
+        return [self.named_set(each.name) for each in dataset.transfer_to]
+
+    def named_set(self, name: str) -> TransferTarget:
+        """The dataset or transfer target of this name. If it is both, its entry among the datasets counts."""
+        targets = (each for dataset in self.datasets for each in dataset.transfer_to)
+        return next(each for each in (*self.datasets, *targets) if each.name == name)
 
     def shots_of(self, entry: MethodEntry) -> list[int]:
         return (entry.common.shots or self.protocol.shots) if "shots" in entry.method.declared() else [0]
@@ -182,11 +226,24 @@ class Spec(Settings):
 
     def grid(self) -> dict[str, Any]:
         """The cells, as lists along each axis."""
+        trained, *unseen = CLASS_PROTOCOLS[self.protocol.classes]
+        others = {
+            each.name: [*(each.name + part for part in unseen), *(target.name for target in each.transfer_to)]
+            for each in self.datasets
+        }
+        tied = [
+            each.name
+            for each in self.entries
+            if self.shots_of(each) != [0] and not each.method.takes_other_classes()
+        ]
         return {
             "backbones": self.backbones,
             "eval_sets": {
-                each.name: [part.name for part in (each, *each.eval_sets)] for each in self.datasets
+                each.name: [each.name + trained, *(part.name for part in each.eval_sets), *others[each.name]]
+                for each in self.datasets
             },
+            "other_classes": {name: sets for name, sets in others.items() if sets},
+            "tied_to_classes": tied if any(others.values()) else [],
             "shots": {entry.name: self.shots_of(entry) for entry in self.entries},
             "seeds": {entry.name: self.seeds_of(entry) for entry in self.entries},
         }
@@ -196,11 +253,71 @@ class Spec(Settings):
         """The most shots that any method asks for."""
         return max(k for entry in self.entries for k in self.shots_of(entry))
 
+    @model_validator(mode="before")
+    @classmethod
+    def _targets_by_name(cls, document: Any) -> Any:
+        """A name in `transfer_to` may stand for one of the spec's own datasets."""
+        datasets = as_list(document.get("datasets")) if isinstance(document, dict) else []
+        written = [each for each in datasets if isinstance(each, dict)]
+        if not any("transfer_to" in each for each in written):
+            return document
+        own = {
+            str(each.get("name")): {key: each[key] for key in TransferTarget.model_fields if key in each}
+            for each in written
+        }
+
+        def spelt_out(dataset: Any) -> Any:
+            if not (isinstance(dataset, dict) and "transfer_to" in dataset):
+                return dataset
+            targets = as_list(dataset["transfer_to"])
+            return dataset | {
+                "transfer_to": [own.get(each, each) if isinstance(each, str) else each for each in targets]
+            }
+
+        return document | {"datasets": list(map(spelt_out, datasets))}
+
+    @model_validator(mode="after")
+    def _tests_make_sense(self) -> Self:
+        shifted = {each.name for dataset in self.datasets for each in dataset.eval_sets}
+        for index, dataset in enumerate(self.datasets):
+            if dataset.eval_sets and self.protocol.classes != "all":
+                raise MisfitError(
+                    f"`eval_sets` need all of a dataset's classes, which {self.protocol.classes} does not "
+                    "train on. Give them a spec of their own",
+                    "datasets",
+                    index,
+                )
+            names = [dataset.name, *(each.name for each in dataset.transfer_to)]
+            for target in dataset.transfer_to:
+                known = self.named_set(target.name)
+                if (
+                    names.count(target.name) > 1
+                    or target.name in shifted
+                    or any(getattr(target, key) != getattr(known, key) for key in TransferTarget.model_fields)
+                ):
+                    raise MisfitError(
+                        f"'{target.name}' already names this dataset, a shifted set or other images. "
+                        "Remove it, or give it another `name`",
+                        "datasets",
+                        index,
+                        "transfer_to",
+                    )
+            for entry in self.entries if dataset.transfer_to else ():
+                if "support" in entry.method.declared():
+                    raise MisfitError(
+                        f"{entry.name} needs support images of each dataset. "
+                        "List the targets under `datasets`",
+                        "datasets",
+                        index,
+                        "transfer_to",
+                    )
+        return self
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         lists = {
             "backbones": self.backbones,
-            "datasets": [each.name for each in self.all_sets],
+            "datasets": [each.name for own in self.datasets for each in (own, *own.eval_sets)],
             "methods": [entry.name for entry in self.entries],
         }
         for key, names in lists.items():
@@ -236,8 +353,9 @@ class Spec(Settings):
                     "datasets",
                     index,
                 )
+        tests = sum(map(len, self.grid()["eval_sets"].values()))
         per_dataset = sum(len(self.shots_of(entry)) * len(self.seeds_of(entry)) for entry in self.entries)
-        if (cells := math.prod([per_dataset, len(self.all_sets), len(self.backbones)])) > MAX_CELLS:
+        if (cells := math.prod([per_dataset, tests, len(self.backbones)])) > MAX_CELLS:
             raise MisfitError(
                 f"{cells:,} cells is over the limit of {MAX_CELLS:,}. Split the spec", "protocol"
             )

@@ -26,6 +26,7 @@ def spec_schema() -> dict[str, Any]:
     for datasets in (
         schema["properties"]["datasets"],
         schema["$defs"]["DatasetEntry"]["properties"]["eval_sets"],
+        schema["$defs"]["DatasetEntry"]["properties"]["transfer_to"],
     ):
         datasets["items"] = {"anyOf": [{"enum": sorted(catalogue())}, datasets["items"]]}
     schema["required"].remove("name")

@@ -35,7 +35,7 @@ def writing(workspace: Workspace) -> Iterator[None]:
     from sqlalchemy.exc import SQLAlchemyError
 
     try:
-        with workspace.lock("mlflow"):
+        with workspace.mutex("mlflow"):
             yield
     except (MlflowException, SQLAlchemyError) as cause:
         uri = external_uri()
@@ -79,7 +79,7 @@ def _create_database(workspace: Workspace) -> None:
 
 def set_aside_if_damaged(workspace: Workspace) -> Path | None:
     database = workspace.mlflow_database
-    with workspace.lock("mlflow"):
+    with workspace.mutex("mlflow"):
         if external_uri() or not database.is_file():
             return None
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(database)) as connection:

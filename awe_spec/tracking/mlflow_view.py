@@ -11,8 +11,8 @@ from awe_spec.core.files import link
 from awe_spec.core.hashing import digest, file_stamp
 from awe_spec.core.notes import read_note, write_note
 from awe_spec.core.workspace import Workspace
-from awe_spec.execution.store import Store
 from awe_spec.results.lock import Lock, Result
+from awe_spec.runtime.store import Store
 from awe_spec.tracking.mlflow_experiment import LOCAL_SCHEME, Experiment, Point
 from awe_spec.tracking.mlflow_store import external_uri, writing
 

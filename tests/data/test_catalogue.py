@@ -70,7 +70,7 @@ def test_every_shipped_spec_runs_on_stand_ins(lab, stand_in_root, path):
 def test_table4_is_planned_with_no_data(lab, cli):
     status, printed = cli("plan", SPECS[0].with_name("table4.yaml"))
     assert status == 0
-    assert "4,356 cells" in printed and "imagenet by hand" in printed
+    assert "5,236 cells" in printed and "imagenet by hand" in printed
     assert not (lab.root / "registry").exists() and not (lab.root / "data").exists()
 
 
@@ -91,13 +91,22 @@ def test_imagenets_validation_images_come_from_its_training_folder(tmp_path):
 def test_shifted_sets_are_scored_on_their_own_classes(lab, stand_in_root):
     lab.workspace = awe_spec.Workspace(lab.root, stand_in_root)
     spec = lab.spec([{"method": "lp", **LP}], datasets=[{"name": "imagenet", "eval_sets": SHIFTED}])
-    cells = {cell.eval_set.name: cell for cell in lab.graph(spec).cells}
+    cells = {cell.eval_set.name: cell for cell in lab.plan(spec).cells}
     every, some = [[0], [1], [2]], [[1], [2]]
-    assert [cells[name].score.target.columns for name in SHIFTED] == [every, every, some, some, [[2, 0], [1]]]
+    assert [cells[name].evaluation.target.columns for name in SHIFTED] == [
+        every,
+        every,
+        some,
+        some,
+        [[2, 0], [1]],
+    ]
     for row in lab.run(spec).results:
-        images, columns = cells[row.eval_set].eval_set.test, cells[row.eval_set].score.target.columns or every
-        chances = lab.checkpoint(row).probabilities([file.path for file in images.files])
-        guesses = torch.stack([chances[:, own].amax(1) for own in columns]).argmax(0)
+        images, columns = (
+            cells[row.eval_set].eval_set.test,
+            cells[row.eval_set].evaluation.target.columns or every,
+        )
+        probabilities = lab.checkpoint(row).probabilities([file.path for file in images.files])
+        guesses = torch.stack([probabilities[:, own].amax(1) for own in columns]).argmax(0)
         assert row.accuracy == pytest.approx(
             100 * (guesses == torch.tensor(images.labels)).float().mean().item(), abs=1e-3
         )
@@ -106,11 +115,14 @@ def test_shifted_sets_are_scored_on_their_own_classes(lab, stand_in_root):
 def test_ones_own_shifted_set_is_matched_by_class_name(lab):
     shutil.rmtree(lab.root / "bees/images/green frog")
     datasets = [BIRDS | {"eval_sets": {"name": "night", "images": "bees/images"}}]
-    assert lab.graph(lab.spec(["zero-shot"], datasets=datasets)).cells[1].score.target.columns == [[2], [0]]
+    assert lab.plan(lab.spec(["zero-shot"], datasets=datasets)).cells[1].evaluation.target.columns == [
+        [2],
+        [0],
+    ]
     write_image(lab.root / "bees/images/owl/1.png", 0, 0)
     awe_spec.splits(lab.root / "study.yaml", accept=["night"])
     with pytest.raises(DataError, match="night has classes that birds does not: owl"):
-        lab.graph(lab.root / "study.yaml")
+        lab.plan(lab.root / "study.yaml")
 
 
 def test_a_test_only_dataset_has_no_shots(lab):

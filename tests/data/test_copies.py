@@ -8,9 +8,9 @@ from PIL import Image
 
 from awe_spec.data import copies, thumbnails
 from awe_spec.data.copies import copy_groups
+from awe_spec.data.image_inputs import identify
 from awe_spec.data.own import list_own
-from awe_spec.execution.folds import held_out_folds
-from awe_spec.serving.classifier import identify
+from awe_spec.photos.folds import held_out_folds
 
 
 def picture(seed) -> Image.Image:

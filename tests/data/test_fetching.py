@@ -229,8 +229,8 @@ def test_catalogue_descriptions_are_fetched_once(lab, serve, stand_in_root, monk
     )
     lab.workspace = awe_spec.Workspace(lab.root, stand_in_root)
     for _ in range(2):
-        graph = lab.graph(lab.spec([{"method": "zero-shot", "class_text": "both"}], datasets=["dtd"]))
-    assert graph.cells[0].score.fit.text.sentences[0] == ["first kind texture.", "Text."]
+        plan = lab.plan(lab.spec([{"method": "zero-shot", "class_text": "both"}], datasets=["dtd"]))
+    assert plan.cells[0].evaluation.fit.text.sentences[0] == ["first kind texture.", "Text."]
     assert len(server.starts) == 1
 
 

@@ -12,9 +12,9 @@ from PIL import Image
 import awe_spec
 from awe_spec.core.errors import DataError, ModelError, SpecError
 from awe_spec.data.folders import list_class_folders
+from awe_spec.data.image_inputs import identify
 from awe_spec.data.support import support_set
 from awe_spec.data.text import read_descriptions
-from awe_spec.serving.classifier import identify
 from awe_spec.serving.model_folder import check_destination
 from tests.support.lab import BIRDS
 from tests.support.stand_ins import write_image

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import awe_spec
-from awe_spec.execution.recording import recorded_spec
+from awe_spec.provenance.lock_entries import recorded_spec
 from awe_spec.results.lock import all_locks
 from awe_spec.results.rows import Row, read_rows
 
@@ -25,7 +25,7 @@ def test_manifests_results_and_lock(tmp_path):
 
 
 def test_model_folder():
-    chances = awe_spec.load_model(V1 / "model", "cpu").probabilities(
+    probabilities = awe_spec.load_model(V1 / "model", "cpu").probabilities(
         [V1 / "images/a/0.png", V1 / "images/b/0.png"]
     )
-    assert chances[:, 0].tolist() == pytest.approx([0.1407, 0.2275], abs=1e-3)
+    assert probabilities[:, 0].tolist() == pytest.approx([0.1407, 0.2275], abs=1e-3)

@@ -6,15 +6,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from awe_spec.execution import device_checks
-from awe_spec.methods.few_shot import fine_tune
 from awe_spec.methods.snapshots import Trainings
 from awe_spec.models import memory
 from awe_spec.models.acceleration import compilation
 from awe_spec.models.acceleration.checks import Check
 from awe_spec.models.acceleration.fast_paths import CUDA_GRAPHS, paths_on
 from awe_spec.models.device import choose_device
-from tests.support.fast_paths import as_a_new_process
+from awe_spec.runtime import device_checks
+from tests.support.fast_paths import accumulate_in_parts, as_a_new_process
 from tests.support.lab import FT
 from tests.support.recordings import record_on_the_cpu
 
@@ -137,7 +136,7 @@ def test_thousands_of_prompt_tokens_are_replayed(lab, monkeypatch):
 def test_an_accumulated_batch_is_replayed_whole(lab, monkeypatch, device):
     method, given, _ = lab.given(_FT | {"batch_size": 11}, device, shots=4)
     whole = method.fit(given)
-    monkeypatch.setattr(fine_tune, "trainable_images", lambda tower, device: 4)
+    accumulate_in_parts(monkeypatch, 4)
     assert method.fit(given).losses == pytest.approx(whole.losses, abs=1e-3)
 
 

@@ -8,9 +8,9 @@ import sys
 import pytest
 import torch
 
-from awe_spec.execution import executor
 from awe_spec.methods.registry import available
 from awe_spec.models.features import FeatureSource
+from awe_spec.runtime import executor
 from tests.support.lab import BIRDS, FT, LP
 from tests.support.quick import quick
 
@@ -34,8 +34,9 @@ def unchecked(monkeypatch):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
 def test_features_match_the_cpus_and_ignore_the_batch(lab, device, backbone, precision, tolerance):
     def source(on, precision):
-        graph = lab.graph(lab.spec(["zero-shot"], backbone=f"local-dir:{backbone}", precision=precision), on)
-        return FeatureSource(graph.cells[0].score.source.backbone, None), graph.datasets["birds"].test.files
+        spec = lab.spec(["zero-shot"], backbone=f"local-dir:{backbone}", precision=precision)
+        (cell,) = lab.plan(spec, on).cells
+        return FeatureSource(cell.evaluation.source.backbone, None), cell.eval_set.test.files
 
     (ours, files), (reference, _) = source(device, precision), source("cpu", "fp32")
     features, expected = ours.features(files), reference.features(files)

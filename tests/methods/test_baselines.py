@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import open_clip
@@ -13,12 +14,12 @@ from torch.nn.utils import parametrize
 
 from awe_spec.core.errors import SpecError
 from awe_spec.methods import Endpoint
-from awe_spec.methods.base import classify, interpolate
+from awe_spec.methods.base import interpolate
 from awe_spec.methods.registry import available
 from awe_spec.methods.training import augmented_batches, full_batches, shuffled
 from awe_spec.models.preprocess import MILD, STRONG, View
 from awe_spec.spec.method_entry import parse_method
-from tests.support.lab import BIRDS, stock_model
+from tests.support.lab import BIRDS, logits_of, stock_model, undeclared
 from tests.support.quick import quick
 
 NAMES = ["red fox", "green frog", "blue jay"]
@@ -33,13 +34,16 @@ class Case:
         self.y, self.head, self.x = self.given.shots.labels, self.given.zero_shot_head, self.test.features()
         torch.manual_seed(0)
         self.fitted = self.method.fit(self.given)
+        self.given = replace(
+            self.given, labelled={use: undeclared(each) for use, each in self.given.labelled.items()}
+        )
         torch.manual_seed(0)  # so that the reference starts from the same random values
 
     def view(self, augmentation, number):
         return self.given.shots.features(View(augmentation, 1, number))
 
     def check(self, expected, atol=1e-3):
-        (ours,) = next(classify(self.method, self.fitted.state, self.test.images))
+        (ours,) = logits_of(self.method, self.fitted.state, self.test.images)
         torch.testing.assert_close(
             ours.log_softmax(-1), expected.detach().float().log_softmax(-1), atol=atol, rtol=1e-4
         )
@@ -201,6 +205,7 @@ def test_tip_adapters_idle_settings_are_those_that_change_nothing(lab, settings)
         "max_sharpness": 0.05,
         "leave_one_out": not settings.get("leave_one_out", True),
     }
+    given = replace(given, shots=undeclared(given.shots))
     before, unchanged = method.fit(given).state, set()
     for name in others.keys() & type(method).model_fields.keys():
         after = method.model_copy(update={name: others[name]}).fit(given).state
@@ -393,12 +398,15 @@ def test_lp_plus_plus(lab):
 
 def whole_set_views(case, augmentation, number):
     images = case.given.shots.images
-    crops = [images._source.pixels(file, View(augmentation, 1, number)) for file in images._files]
+    crops = [
+        images.backbone.image.preprocess.random_view(file.load(), file.sha256, View(augmentation, 1, number))
+        for file in images._files
+    ]
     return planes(case, torch.tensor(np.stack(crops)))
 
 
 def planes(case, pixels):
-    return case.given.backbone.preprocess.normalise(pixels).permute(0, 3, 1, 2)
+    return case.given.backbone.image.preprocess.normalise(pixels).permute(0, 3, 1, 2)
 
 
 @pytest.mark.parametrize("backbone", ["vit", "resnet"])
@@ -455,7 +463,7 @@ def test_clip_lora(lab):
 )
 def test_every_endpoint_starts_at_zero_shot(lab, name):
     case = Case(lab, quick(name, lab) | ({} if name == "lp++" else {"lr": 0.01}))
-    logits = next(classify(case.method, case.fitted.state, case.test.images, [0.0, 1.0]))
+    logits = logits_of(case.method, case.fitted.state, case.test.images, alphas=[0.0, 1.0])
     torch.testing.assert_close(logits[0], case.x @ case.head.T, atol=1e-4, rtol=0)
     assert not torch.allclose(logits[0], logits[1], atol=1e-3)
     assert not any(key.startswith("delta.") for key in interpolate(case.fitted.state, 0.5))

@@ -108,7 +108,7 @@ def test_fine_tuning_and_its_interpolation_match_plain_torch(lab, name):
     assert fitted.losses == pytest.approx(losses, abs=5e-3)
     after, pixels = (
         copy.deepcopy(model.state_dict()),
-        given.backbone.preprocess.normalise(test.images.pixels()),
+        given.backbone.image.preprocess.normalise(test.images.pixels()),
     )
     ours = method.logits_along(fitted.state, test.images, [0.0, 0.3, 1.0])
     assert (ours[2] - ours[0]).abs().max() > 0.2
@@ -128,13 +128,13 @@ def test_alpha_0_is_zero_shot_and_alpha_1_is_the_endpoint(lab, endpoint, setting
     results = lab.results(
         ["zero-shot", {"method": endpoint, **settings}, *ends], backbone=f"local-dir:{backbone}"
     )
-    chances = {
+    probabilities = {
         name: lab.checkpoint(result).probabilities(lab.test_images()[0])
         for (name, _, _), result in results.items()
     }
-    assert torch.equal(chances["at 0"], chances["zero-shot"])
-    assert torch.equal(chances["at 1"], chances[endpoint])
-    assert not torch.allclose(chances["at 0"], chances["at 1"], atol=1e-3)
+    assert torch.equal(probabilities["at 0"], probabilities["zero-shot"])
+    assert torch.equal(probabilities["at 1"], probabilities[endpoint])
+    assert not torch.allclose(probabilities["at 0"], probabilities["at 1"], atol=1e-3)
     assert results["at 0", 2, 1].predictions == results["zero-shot", 0, 0].predictions
     assert results["at 1", 2, 1].predictions == results[endpoint, 2, 1].predictions
 

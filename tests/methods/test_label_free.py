@@ -18,7 +18,7 @@ from awe_spec.methods.registry import available
 from awe_spec.methods.training import shuffled
 from awe_spec.models.preprocess import STRONG, View
 from tests.methods.test_baselines import stock_prompt_head
-from tests.support.lab import stock_model
+from tests.support.lab import logits_of, stock_model
 
 TRANSDUCTIVE = [
     name for name, (method, _) in available().items() if issubclass(method, Transductive) and name != "sus-x"
@@ -160,9 +160,9 @@ def inmap(logits, gamma):
 
 
 def test_tda(predict):
-    chances, expected = softmax(CLIP, 1), np.zeros(len(x))
+    probabilities, expected = softmax(CLIP, 1), np.zeros(len(x))
     entropy, positive, negative = (
-        -(chances * np.log(chances)).sum(1),
+        -(probabilities * np.log(probabilities)).sum(1),
         [[] for _ in range(5)],
         [[] for _ in range(5)],
     )
@@ -173,7 +173,9 @@ def test_tda(predict):
             negative[c] = sorted([*negative[c], i], key=entropy.__getitem__)[:2]
         for label in range(5):
             logits[label] += sum(2 * np.exp(-5 * (1 - x[i] @ x[j])) for j in positive[label])
-            logits -= sum(0.117 * (chances[j] > 0.03) * np.exp(-(1 - x[i] @ x[j])) for j in negative[label])
+            logits -= sum(
+                0.117 * (probabilities[j] > 0.03) * np.exp(-(1 - x[i] @ x[j])) for j in negative[label]
+            )
         expected[i] = logits.argmax()
     assert (expected != CLIP.argmax(1)).any()
     assert (predict("tda", X, Y, T).argmax(1) == expected).all()
@@ -204,15 +206,15 @@ def test_tpt(lab):
         [images.features(), *(images.features(View(STRONG, 1, number)) for number in range(19))], 1
     )
     with torch.no_grad():
-        ours = method.logits(method.fit(given).state, images)
+        (ours,) = logits_of(method, method.fit(given).state, images)
     for features, logits in zip(views, ours, strict=True):
         context = case.model.token_embedding(open_clip.tokenize("a photo of a")[0, 1:5]).requires_grad_()
-        optimizer, chances = (
+        optimizer, probabilities = (
             torch.optim.AdamW([context], 0.005),
             (features @ stock_prompt_head(case, context, "X X X X {}.").T).softmax(-1),
         )
         torch.special.entr(
-            chances[torch.special.entr(chances).sum(-1).argsort()[:2]].mean(0)
+            probabilities[torch.special.entr(probabilities).sum(-1).argsort()[:2]].mean(0)
         ).sum().backward()
         optimizer.step()
         torch.testing.assert_close(

@@ -4,6 +4,7 @@ import inspect
 import json
 import random
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePath
 
 import pytest
@@ -98,7 +99,8 @@ def reachable_text(root):
                 needed = [
                     one for one in inspect.signature(value).parameters.values() if one.default is one.empty
                 ]
-                value = None if needed else value()
+                with suppress(LeakError, NotImplementedError):
+                    value = None if needed else value()
             waiting.append(value)
 
 

@@ -10,7 +10,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "adding-a-method.md"
 
 
 def test_the_documented_plugin(lab, tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL))
+    found = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    blocks = dict(reversed(found))  # the worked example is the first block of each language
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()
     (source / "prototypes.py").write_text(blocks["python"])

@@ -75,22 +75,22 @@ def test_pooled_seeds_share_an_alpha_and_are_not_called_few_shot(lab):
 
 
 def test_awe_scores_the_shots_that_each_training_left_out(lab):
-    cell = lab.graph(lab.spec(["awe-lp"], shots=8)).cells[0]
+    cell = lab.plan(lab.spec(["awe-lp"], shots=8)).cells[0]
     for name, trained_on in (("quarter", 2), ("half", 4)):
         sweep = cell.curves[name]
         assert len(sweep.fit.data["shots"]) == 3 * trained_on
-        assert [*sweep.fit.data["shots"].files, *sweep.target.images.files] == cell.score.fit.data[
+        assert [*sweep.fit.data["shots"].files, *sweep.target.images.files] == cell.evaluation.fit.data[
             "shots"
         ].files
 
 
 def test_calibrated_averages_the_held_out_and_zero_shot_estimates(lab):
     results = lab.results([{"method": name, **LP} for name in ("lp", "calibrated-lp")], shots=[1, 4, 8])
-    cell = lab.graph(lab.root / "study.yaml").cells[-1]
+    cell = lab.plan(lab.root / "study.yaml").cells[-1]
     held_out, classifier = cell.curves["half"].target.images, lab.checkpoint(results["lp", 4, 1])
 
     def loss(alpha):
-        logits = replace(classifier, alpha=alpha).probabilities_of(held_out.files).double().log()
+        logits = replace(classifier, alpha=alpha).probabilities(held_out.files).double().log()
         return minimize_scalar(
             lambda scale: float(F.cross_entropy(scale * logits, torch.tensor(held_out.labels))),
             bounds=(1 / 64, 8),

@@ -8,7 +8,6 @@ import torch
 
 import awe_spec
 from awe_spec.core.errors import ModelError
-from awe_spec.execution import device_checks
 from awe_spec.models import cuda_support
 from awe_spec.models.acceleration import checks, comparisons, cuda_graphs, device_cropping, onednn
 from awe_spec.models.acceleration.checks import check_paths
@@ -22,6 +21,7 @@ from awe_spec.models.acceleration.fast_paths import (
     VARIABLE,
 )
 from awe_spec.models.device import choose_device, choose_devices
+from awe_spec.runtime import device_checks
 from tests.support.fast_paths import as_a_new_process, pretend_to_apply
 from tests.support.lab import FT, LP
 from tests.support.recordings import record_on_the_cpu

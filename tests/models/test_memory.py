@@ -8,9 +8,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from awe_spec.methods.few_shot import clip_lora, fine_tune
-from awe_spec.models import memory, tower_training
-from awe_spec.models.image_tower import encode_images
+from awe_spec.methods.few_shot import fine_tune
+from awe_spec.models import memory
+from awe_spec.models.encoders import causal_text, image
 from awe_spec.models.linear import trainable_linear
 from awe_spec.models.recomputation import bytes_kept_by
 from tests.support import stand_ins
@@ -66,23 +66,23 @@ def test_recomputing_keeps_less_and_gives_the_same_bits(lab, monkeypatch, settin
 def test_a_resnet_recomputes_just_when_its_batch_does_not_fit(lab, monkeypatch):
     backbone = lab.given("lp", backbone="local-dir:resnet")[1].backbone
     tower, pixels = backbone.model.visual.requires_grad_(True).train(), torch.zeros(256, 32, 32, 3)
-    needed = bytes_kept_by(lambda: encode_images(tower, pixels, "fp32", trainable_linear("fp32")))
+    needed = bytes_kept_by(lambda: backbone.image.encode(tower, pixels, trainable_linear("fp32")))
     for share, recomputes in ((1.1, False), (0.9, True)):
         monkeypatch.setattr(memory, "_NOMINAL_MEMORY", int(share * needed))
-        tower_training.training_encoder(tower, backbone, len(pixels), steps=1)
-        assert ("forward" in vars(tower.layer1[0])) == recomputes
+        trainable = backbone.image.trainable(len(pixels), steps=1)
+        assert ("forward" in vars(trainable.module.layer1[0])) == recomputes
 
 
 def test_a_tower_that_recomputes_is_freed_without_the_collector(lab, monkeypatch):
     method, given, _ = lab.given({"method": "ft", **FT}, backbone="local-dir:resnet")
     method.fit(given)  # imports leave cycles that reach the first caller
-    blocks, recompute = [], tower_training.recompute_blocks
+    blocks, recompute = [], image.recompute_blocks
 
     def noting(tower, random):
         blocks.append(weakref.ref(tower.layer1[0]))
         recompute(tower, random)
 
-    monkeypatch.setattr(tower_training, "recompute_blocks", noting)
+    monkeypatch.setattr(image, "recompute_blocks", noting)
     gc.disable()
     try:
         with memory.budgets_divided_by(2):
@@ -104,18 +104,18 @@ def test_many_prompts_are_taken_in_parts(lab, monkeypatch, device):
             return fitted.losses, method.logits_along(fitted.state, test.images, [0.5, 1])
 
     whole = fit_and_classify()
-    monkeypatch.setattr(clip_lora, "room_for_activations", lambda device, model_bytes: 300_000)
-    assert len(clip_lora._trees(given.backbone, [[number] * 9 for number in range(21)])) > 2
+    monkeypatch.setattr(causal_text, "room_for_activations", lambda device, model_bytes: 300_000)
+    assert len(given.backbone.text.prompts([[number] * 9 for number in range(21)], many=True)._trees) > 2
     torch.testing.assert_close(fit_and_classify(), whole, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_parts_that_are_recomputed_meet_the_same_dropout(lab, monkeypatch, device):
     method, given, _ = lab.given(LORA, device, shots=4)
-    monkeypatch.setattr(clip_lora, "room_for_activations", lambda device, model_bytes: 1)
+    monkeypatch.setattr(causal_text, "room_for_activations", lambda device, model_bytes: 1)
     torch.manual_seed(0)
     lean = method.fit(given)
-    monkeypatch.setattr(clip_lora, "recomputed", lambda function, random: function)
+    monkeypatch.setattr(causal_text, "recomputed", lambda function, random: function)
     torch.manual_seed(0)
     torch.testing.assert_close(lean.state, method.fit(given).state, atol=0, rtol=0)
 
@@ -153,7 +153,7 @@ def test_a_vit_that_runs_out_of_memory_accumulates_the_same_batch(new_lab, monke
         return lab.state(result)["delta.weight"]
 
     expected = run(lab := new_lab("roomy"))
-    an_image = tower_training.vit_activation_bytes(lab.given("lp")[1].backbone.model.visual)
+    an_image = lab.given("lp")[1].backbone.image.activation_bytes()
     monkeypatch.setattr(memory, "_NOMINAL_MEMORY", 2 * 8 * an_image)
     batches = run_out_of_memory(monkeypatch, lambda images: images > 2)
     torch.testing.assert_close(run(new_lab("tight")), expected, atol=1e-5, rtol=0)

@@ -8,14 +8,12 @@ from PIL import Image
 from torchvision.transforms import RandomResizedCrop
 
 from awe_spec.core.errors import ModelError
+from awe_spec.data.image_inputs import identify
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.image_tower import encode_images, last_projection
 from awe_spec.models.linear import trainable_linear
 from awe_spec.models.preprocess import Preprocess, _crop_box
-from awe_spec.models.text_tower import encode_sentences, refuse_long_prompts
 from awe_spec.models.weights import find_weights
-from awe_spec.serving.classifier import identify
 from tests.support.lab import stock_model
 from tests.support.stand_ins import RESNET, TEXT, VIT, write_model
 
@@ -63,14 +61,16 @@ def test_features_match_open_clip(family, tmp_path, paths):
     ours = FeatureSource(backbone, None).features([identify(path) for path in paths])
     torch.testing.assert_close(ours, model.encode_image(pixels(paths)), atol=2e-5, rtol=1e-4)
     expected = model.encode_text(open_clip.tokenize(SENTENCES))
-    torch.testing.assert_close(encode_sentences(backbone, SENTENCES), expected, atol=2e-5, rtol=1e-4)
+    torch.testing.assert_close(backbone.text.encode(SENTENCES), expected, atol=2e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["vit", "resnet"])
 def test_gradients_match_open_clip(name, template, paths):
     model, pixels = stock_model(template / name)
     tower, batch = model.visual.train(), pixels(paths)
-    ours = encode_images(tower, batch.permute(0, 2, 3, 1), "fp32", trainable_linear("fp32"))
+    ours = open_backbone(template / name).image.encode(
+        tower, batch.permute(0, 2, 3, 1), trainable_linear("fp32")
+    )
     gradients = [
         torch.autograd.grad(each.sin().mean(), list(tower.parameters()), materialize_grads=True)
         for each in (ours, tower(batch))
@@ -82,7 +82,7 @@ def test_gradients_match_open_clip(name, template, paths):
 def test_features_do_not_depend_on_the_batch(name, template, paths):
     source, files = FeatureSource(open_backbone(template / name), None), [identify(path) for path in paths]
     assert torch.equal(source.features(files)[[9, 2]], source.features([files[9], files[2]]))
-    weight, bias = last_projection(source.backbone.model.visual)
+    weight, bias = source.backbone.image.last_projection()
     torch.testing.assert_close(
         source.features(files, projected=False) @ weight.T + bias, source.features(files)
     )
@@ -125,6 +125,6 @@ def test_random_crops_are_distributed_like_torchvisions(min_area, size):
 
 def test_a_prompt_that_would_be_cut_is_refused(template):
     backbone = open_backbone(template / "vit")
-    refuse_long_prompts(backbone, ["word " * 70], "birds")
+    backbone.text.refuse_long_prompts(["word " * 70], "birds")
     with pytest.raises(ModelError, match="77 tokens"):
-        refuse_long_prompts(backbone, ["word " * 80], "birds")
+        backbone.text.refuse_long_prompts(["word " * 80], "birds")

@@ -7,15 +7,16 @@ import pytest
 import torch
 from PIL import Image
 
-from awe_spec.methods.few_shot import clap, fine_tune, lp_plus_plus, prolip
-from awe_spec.models import features, tower_training
+from awe_spec.data.image_inputs import identify
+from awe_spec.methods.few_shot import clap, lp_plus_plus, prolip
+from awe_spec.models import features
 from awe_spec.models.acceleration import device_cropping
 from awe_spec.models.acceleration.fast_paths import DEVICE_CROPPING
 from awe_spec.models.cropper import Cropper
+from awe_spec.models.encoders import vit
 from awe_spec.models.pixel_cache import PixelCache
 from awe_spec.models.preprocess import MILD, STRONG, Preprocess, View
-from awe_spec.serving.classifier import identify
-from tests.support.fast_paths import pretend_to_apply
+from tests.support.fast_paths import accumulate_in_parts, pretend_to_apply
 from tests.support.lab import FT
 
 SIZES = [(64, 64), (300, 200), (1024, 700), (5, 900), (1, 1), (224, 224), (1100, 40), (37, 501)]
@@ -105,7 +106,7 @@ def test_views_cropped_on_the_device_have_the_same_features(lab, new_lab, monkey
 def test_an_accumulated_batch_trains_like_a_whole_one(lab, monkeypatch):
     method, given, _ = lab.given({"method": "ft", **FT, "batch_size": 11}, shots=4)
     whole = method.fit(given)
-    monkeypatch.setattr(fine_tune, "trainable_images", lambda tower, device: 4)
+    accumulate_in_parts(monkeypatch, 4)
     parts = method.fit(given)
     assert parts.losses == pytest.approx(whole.losses, abs=1e-4)
     torch.testing.assert_close(parts.state["delta.weight"], whole.state["delta.weight"], atol=1e-5, rtol=0)
@@ -122,10 +123,10 @@ def test_large_sets_are_taken_in_parts(lab, monkeypatch, name, module):
 
 
 def test_batch_norm_is_never_given_part_of_a_batch(lab, monkeypatch):
-    monkeypatch.setattr(tower_training, "room_for_activations", lambda device, model_bytes: 1)
+    monkeypatch.setattr(vit, "room_for_activations", lambda device, model_bytes: 1)
     for backbone, divided in (("vit", True), ("resnet", False)):
         backbone = lab.given("lp", backbone=f"local-dir:{backbone}")[1].backbone
-        assert (tower_training.trainable_images(backbone.model.visual, backbone.device) == 1) == divided
+        assert (backbone.image.trainable(8, steps=1).images_at_once == 1) == divided
 
 
 def test_a_block_compiles_as_one_graph_once_for_all_blocks_and_trainings(lab, monkeypatch):
@@ -136,7 +137,7 @@ def test_a_block_compiles_as_one_graph_once_for_all_blocks_and_trainings(lab, mo
         graphs.append(graph)
         return graph
 
-    monkeypatch.setattr(tower_training, "worth_compiling", lambda path, device, steps: True)
+    monkeypatch.setattr(vit, "worth_compiling", lambda path, device, steps: True)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
     for _ in range(2):
         assert method.fit(given).losses == pytest.approx(expected, abs=1e-4)

@@ -10,6 +10,7 @@ import awe_spec
 from awe_spec.core.errors import ModelError
 from awe_spec.models import device, weights
 from awe_spec.models.backbone import Backbone
+from awe_spec.models.encoders import families
 
 
 def find(name, lab):
@@ -54,18 +55,18 @@ def test_a_failed_download_is_an_error(lab, monkeypatch):
 
 def test_auto_precision_is_bf16_only_for_plain_vits_on_hardware_that_has_it(monkeypatch):
     def choose(name):
-        return device.choose_precision(
+        return families.choose_precision(
             "auto", weights.read_json(weights.builtin_configs()[name]), torch.device("cpu")
         )
 
-    monkeypatch.setattr(device, "has_fast_bf16", lambda _: True)
+    monkeypatch.setattr(families, "has_fast_bf16", lambda _: True)
     assert [choose(name) for name in ("ViT-B-32", "ViT-L-14", "RN50", "ViT-B-16-SigLIP")] == [
         "bf16",
         "bf16",
         "fp32",
         "fp32",
     ]
-    monkeypatch.setattr(device, "has_fast_bf16", lambda _: False)
+    monkeypatch.setattr(families, "has_fast_bf16", lambda _: False)
     assert choose("ViT-B-32") == "fp32"
 
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.real_data
 def test_zero_shot_on_eurosat_matches_open_clip(lab, data_root, model):
     lab.workspace = awe_spec.Workspace(lab.root, data_root)
     spec = lab.spec(["zero-shot"], datasets=["eurosat"], backbone=f"{model}/openai", max_eval_images=20)
-    (result,), eurosat = lab.run(spec).results, lab.graph(spec).datasets["eurosat"]
+    (result,), eurosat = lab.run(spec).results, lab.inputs(spec).datasets["eurosat"]
     stock, _, transform = open_clip.create_model_and_transforms(f"{model}-quickgelu", "openai")
     paths = [file.path for file in eurosat.test.files]
     texts = stock.eval().encode_text(

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 import awe_spec
 from awe_spec.core.errors import AweSpecError
 from awe_spec.data.images import ImageFile
-from awe_spec.execution.folds import held_out_folds
+from awe_spec.photos.folds import held_out_folds
 from awe_spec.serving.assessment import Assessment, best_temperature
 from tests.support.lab import FT, LP
 from tests.support.quick import quick
@@ -36,8 +36,8 @@ def test_the_default_takes_classes_of_one_photo(lab, kept):
         for path in sorted(folder.iterdir())[count:]:
             path.unlink()
     classifier = fit(lab, method=None).classifier
-    chances = classifier.probabilities([min(folder.iterdir()) for folder in folders])
-    assert sorted(chances.argmax(-1).tolist()) == [0, 1, 2]
+    probabilities = classifier.probabilities([min(folder.iterdir()) for folder in folders])
+    assert sorted(probabilities.argmax(-1).tolist()) == [0, 1, 2]
 
 
 def test_from_a_folder_to_predictions(tracked_lab, cli):
@@ -73,8 +73,8 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
 
 
 def test_a_time_budget_buys_fine_tuning(lab, monkeypatch):
-    monkeypatch.setattr("awe_spec.api.fitting._MIN_STEPS", 2)
-    monkeypatch.setattr("awe_spec.api.fitting._PASSES", 1)
+    monkeypatch.setattr("awe_spec.photos.classifier._MIN_STEPS", 2)
+    monkeypatch.setattr("awe_spec.photos.classifier._PASSES", 1)
     assert fit(lab, method=None, minutes=60).method == "calibrated-ft"
 
 

@@ -4,9 +4,10 @@ import os
 
 import torch
 
-from awe_spec.execution import device_checks
 from awe_spec.models.acceleration.comparisons import Comparison
 from awe_spec.models.acceleration.fast_paths import FAST_PATHS
+from awe_spec.models.encoders.vit import VitEncoder
+from awe_spec.runtime import device_checks
 
 
 def as_a_new_process(monkeypatch):
@@ -50,3 +51,11 @@ def breaks_cuda(device):
     """After an index out of range, every CUDA call in the process fails."""
     ones = torch.ones(3, device=device)
     yield Comparison(lambda: ones[torch.tensor([0, 1, 9], device=device)], lambda: ones, 0)
+
+
+def accumulate_in_parts(monkeypatch, images):
+    """Makes a ViT train on only so many images at once."""
+    trainable = VitEncoder.trainable
+    monkeypatch.setattr(
+        VitEncoder, "trainable", lambda *given: trainable(*given)._replace(images_at_once=images)
+    )

@@ -14,7 +14,7 @@ import open_clip  # noqa: F401
 
 import awe_spec.api.running
 from awe_spec.cli.main import main
-from awe_spec.execution import executor
+from awe_spec.runtime import executor
 
 
 def start(spec: str) -> int:

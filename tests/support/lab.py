@@ -6,15 +6,18 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from PIL import Image
 
 import awe_spec
-from awe_spec.execution.planner import Graph
-from awe_spec.execution.selection import Selection
-from awe_spec.execution.store import Store
-from awe_spec.methods import Given
+from awe_spec.inputs.spec_inputs import open_inputs
+from awe_spec.methods import Images, Labelled
+from awe_spec.methods.predictor import Predictor
+from awe_spec.models.device import choose_device
+from awe_spec.planning.planner import make_plan
+from awe_spec.runtime.store import Store
 
 BIRDS = {"name": "birds", "images": "birds/images", "split": "birds/split.json"}
 LP, FT = {"steps": 30}, {"steps": 4, "batch_size": 6, "lr": 1e-3}
@@ -65,36 +68,25 @@ class Lab:
     def to_run(self, spec) -> Counter:
         return Counter(awe_spec.plan(spec, self.workspace, device="cpu").to_run)
 
-    def graph(self, spec, device="cpu") -> Graph:
-        from awe_spec.models.device import choose_device
+    def inputs(self, spec, device="cpu"):
+        return open_inputs(awe_spec.load_spec(spec), self.workspace, choose_device(device), fetch=True)
 
-        return Graph(
-            awe_spec.load_spec(spec), self.workspace, choose_device(device), Selection(), commit=True
-        )
+    def plan(self, spec, device="cpu"):
+        return make_plan(self.inputs(spec, device))
 
     def given(self, method, device="cpu", **spec):
         """The method as the spec configures it, what it would be handed, and the test images."""
-        from awe_spec.execution.fitting import labelled
-
-        fit = (cell := self.graph(self.spec([method], **spec), device).cells[0]).score.fit
-        text, test = fit.text.run(None), labelled(cell.dataset.test, fit.source)
-        sets = {use: labelled(each, fit.source) for use, each in fit.data.items()}
-        pool = sets.pop("unlabelled").images if "unlabelled" in sets else None
-        vectors, scale = text.tensors["class_vectors"], text.values["logit_scale"]
+        cell = self.plan(self.spec([method], **spec), device).cells[0]
+        fit, test = cell.evaluation.fit, cell.eval_set.test
+        text = fit.text.run(None)
+        context = SimpleNamespace(
+            values=lambda _: text.values, tensors=lambda _: text.tensors, monitor=lambda _: Unwatched()
+        )
+        images = Images(test.files, fit.source)
         return (
             fit.method,
-            Given(
-                fit.source.backbone,
-                fit.text.classes,
-                fit.text.sentences,
-                vectors,
-                scale,
-                fit.seed,
-                Unwatched(),
-                sets,
-                pool,
-            ),
-            test,
+            fit.given(context),
+            Labelled(images, torch.tensor(test.labels, device=images.backbone.device)),
         )
 
     def checkpoint(self, result):
@@ -145,3 +137,14 @@ def stock_model(folder: Path):
         f"local-dir:{folder}", require_pretrained=True
     )
     return model.eval(), lambda paths: torch.stack([transform(Image.open(path)) for path in paths])
+
+
+def logits_of(method, state, images, classes=3, alphas=(1.0,)):
+    """Of shape (alphas, images, classes), as a predictor gives them."""
+    predictor = Predictor(images.backbone, method, state, 1.0, list(map(str, range(classes))))
+    return torch.cat(list(predictor.logits_along(images._files, alphas, images._source)), dim=1)
+
+
+def undeclared(labelled):
+    """The same images, of which a reference may take any features."""
+    return Labelled(Images(labelled.images._files, labelled.images._source), labelled.labels)

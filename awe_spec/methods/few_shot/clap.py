@@ -10,13 +10,13 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import Features, Fitted, Given, Size, Work, register
 from awe_spec.methods.few_shot.coop_recipe import epoch_rate
+from awe_spec.methods.given import Use
 from awe_spec.methods.heads import LinearEndpoint, head_state
 from awe_spec.methods.training import LOGITS_AT_ONCE, descend, full_batches, optimise
 from awe_spec.models.device import to_device
-from awe_spec.models.preprocess import STRONG, View
-from awe_spec.models.text_tower import encode_sentences
+from awe_spec.models.preprocess import STRONG
 
 
 @register("clap")
@@ -26,9 +26,12 @@ class Clap(LinearEndpoint):
     batch_size: Count = 256
     lr: PositiveFloat = 0.1
 
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        return {"shots": Features(centre=False, augmentation=STRONG, views=self.views)}
+
     def fit(self, given: Given) -> Fitted:
         shots, classes = given.shots, len(given.classes)
-        texts = encode_sentences(given.backbone, [text for each in given.sentences for text in each])
+        texts = given.backbone.text.encode([text for each in given.sentences for text in each])
         # Not made unit: their length sets both the size of a step and the penalty.
         anchors = torch.stack([each.mean(0) for each in texts.split([len(each) for each in given.sentences])])
         weights = anchors.clone().requires_grad_()
@@ -38,8 +41,8 @@ class Clap(LinearEndpoint):
 
         trust, start = anchors.new_zeros(classes), head().detach()
         with tempfile.TemporaryFile() as file:  # every view of 1,000 classes of 128 shots is 5 GB
-            for number in range(self.views):
-                features = shots.features(View(STRONG, given.seed, number))
+            for view in shots.views():
+                features = shots.features(view)
                 file.write(features.cpu().numpy().tobytes())  # through a map, a full disk would be a crash
                 for x, y in zip(
                     *(each.split(LOGITS_AT_ONCE // classes) for each in (features, shots.labels)), strict=True
@@ -73,9 +76,4 @@ class Clap(LinearEndpoint):
 
     def work(self, size: Size) -> Work:
         weights = size.classes * size.cost.feature_width
-        return Work(
-            4e-9 * self.epochs * max(size.images, self.batch_size) * weights,
-            self.views,
-            8 * weights,
-            view_kind="strong",
-        )
+        return Work(4e-9 * self.epochs * max(size.images, self.batch_size) * weights, 8 * weights)

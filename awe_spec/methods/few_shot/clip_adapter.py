@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.core.settings import Fraction
-from awe_spec.methods import Endpoint, Fitted, Given, Images, Size, State, Work, register
+from awe_spec.methods import ClassText, Endpoint, Fitted, Given, Images, Size, State, Work, register
 from awe_spec.methods.few_shot.coop_recipe import CoopRecipe
 from awe_spec.methods.training import descend
 
@@ -31,6 +31,12 @@ class ClipAdapter(CoopRecipe, Endpoint):
 
     def logits(self, state: State, images: Images) -> Tensor:
         return _logits(state, images.features())
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        return state | {"weight": text.zero_shot_head}
+
+    def trained_parameters(self, state: State) -> int:
+        return state["down"].numel() + state["up"].numel()
 
     def work(self, size: Size) -> Work:
         return self.work_at(size, 0.03)._replace(state_bytes=2 * size.cost.feature_width**2)

@@ -1,7 +1,7 @@
 """CLIP-LoRA (Zanella and Ben Ayed): low-rank updates to query, key and value in both towers."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,21 +9,15 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Endpoint, Fitted, Given, Images, Size, State, Work, register
+from awe_spec.methods import ClassText, Endpoint, Fitted, Given, Images, Size, State, Work, register
+from awe_spec.methods.adapted_tower import TOWER, tower_logits
 from awe_spec.methods.base import interpolate
 from awe_spec.methods.learned_prompts import packed, unpacked
-from awe_spec.methods.moved_tower import TOWER, tower_logits
 from awe_spec.methods.training import augmented_batches, cosine, descend, optimise
-from awe_spec.models.backbone import Backbone
-from awe_spec.models.families import has_causal_text, has_plain_vit
-from awe_spec.models.image_tower import encode_images
-from awe_spec.models.linear import Linear, frozen_linear
-from awe_spec.models.memory import bytes_of, must_recompute, room_for_activations
+from awe_spec.models.encoders.families import image_family, text_family
+from awe_spec.models.encoders.hooks import Hooks
+from awe_spec.models.encoders.text import unit_means
 from awe_spec.models.preprocess import STRONG
-from awe_spec.models.recomputation import recomputed
-from awe_spec.models.text_tower import PromptTree, token_sequences, trees_that_fit, unit_means
-from awe_spec.models.tower_training import vit_activation_bytes
-from awe_spec.models.transformer import run_block
 
 _FINAL_RATE = 1e-6
 
@@ -34,8 +28,8 @@ class ClipLora(Endpoint):
 
     changes_tower = True
     version = 2
-    prompts_by_default: ClassVar[tuple[str, ...]] = ("a photo of a {}.",)
-    """Its authors' one template. Every step passes through every prompt, so 80 take 80 times as long."""
+    # Every step passes through every prompt, so ImageNet's 80 would take 80 times as long.
+    prompts_by_default = ("a photo of a {}.",)
 
     steps: Count | None = None
     """By default 500 for each shot."""
@@ -45,40 +39,32 @@ class ClipLora(Endpoint):
     dropout: float = Field(0.25, ge=0, lt=1)
 
     def lacks(self, config: dict[str, Any]) -> str | None:
-        return None if has_plain_vit(config) and has_causal_text(config) else "CLIP's own ViT and text tower"
+        hooked = image_family(config).has_hooks and text_family(config).has_hooks
+        return None if hooked else "CLIP's own ViT and text tower"
 
     def fit(self, given: Given) -> Fitted:
-        backbone, model = given.backbone, given.backbone.model
-        sequences = token_sequences(backbone, [text for each in given.sentences for text in each])
-        trees, counts = _trees(backbone, sequences), [len(each) for each in given.sentences]
-        base = frozen_linear(backbone.precision, backbone.device, differentiable=True)
+        image, text, device = (
+            given.backbone.hooked_image(),
+            given.backbone.hooked_text(),
+            given.backbone.device,
+        )
+        words = self.state_for({}, given)
+        prompts, counts = text.prompts(unpacked(words["tokens"]), many=True), words["sentences"].tolist()
+        tower = image.hooked(min(self.batch_size, len(given.shots)))
         factors: State = {}
-        linears = {}
-        for name, tower in (("image", model.visual), ("text", model)):
-            blocks, width = len(tower.transformer.resblocks), tower.transformer.width
+        hooks = {}
+        for name, (blocks, width) in (("image", image.shape), ("text", text.shape)):
             down = (
-                ((2 * torch.rand(blocks, 3, self.rank, width) - 1) / width**0.5)
-                .to(backbone.device)
-                .requires_grad_()
+                ((2 * torch.rand(blocks, 3, self.rank, width) - 1) / width**0.5).to(device).requires_grad_()
             )
             up = torch.zeros_like(down.mT, memory_format=torch.contiguous_format).requires_grad_()
             factors |= {f"{name}.down": down, f"delta.{name}.up": up}
-            linears[name] = self._adapted(base, tower, down, up, self.dropout)
-
-        # Each tower has half the room. One that needs more computes its activations twice.
-        image_bytes = min(self.batch_size, len(given.shots)) * vit_activation_bytes(model.visual)
-        many_images = must_recompute(2 * image_bytes, backbone.device, bytes_of(model))
-        run = recomputed(run_block, random=True) if many_images else run_block
-
-        def encode_tree(tree: PromptTree, _on_the_device: Tensor) -> Tensor:
-            return tree.encode(model, linears["text"])
-
-        encode_part = recomputed(encode_tree, random=True) if len(trees) > 1 else encode_tree
+            hooks[name] = self._hooks(down, up, self.dropout)
 
         def loss_of(batch: tuple[Tensor, Tensor]) -> Tensor:
             pixels, labels = batch
-            features = encode_images(model.visual, pixels, backbone.precision, linears["image"], run)
-            texts = unit_means(torch.cat([encode_part(tree, labels) for tree in trees]), counts)
+            features = tower.encode(pixels, hooks["image"])
+            texts = unit_means(prompts.encode(hooks=hooks["text"]), counts)
             return F.cross_entropy(given.logit_scale * F.normalize(features, dim=-1) @ texts.T, labels)
 
         steps = self.steps or 500 * given.shots.k
@@ -90,42 +76,42 @@ class ClipLora(Endpoint):
             lambda step: _FINAL_RATE + (self.lr - _FINAL_RATE) * cosine(step, steps),
             lambda remaining: augmented_batches(given, STRONG, self.batch_size, remaining),
             descend(loss_of),
-            replay=len(trees) == 1 and not many_images,
+            as_cuda_graph=not (tower.recomputes or prompts.recomputes),
         )
-        return Fitted(
-            factors | {"tokens": packed(sequences), "sentences": torch.tensor(counts)}, losses=losses
-        )
+        return Fitted(factors | words, losses=losses)
 
-    def _adapted(self, base: Linear, tower: Any, down: Tensor, up: Tensor, dropout: float) -> Linear:
-        blocks = {block.attn.in_proj_weight: index for index, block in enumerate(tower.transformer.resblocks)}
+    def _hooks(self, down: Tensor, up: Tensor, dropout: float) -> Hooks:
+        def adapter(block: int, inputs: Tensor) -> Tensor:
+            pairs = zip(down[block], up[block] / self.rank**0.5, strict=True)
+            return torch.cat([F.dropout(inputs, dropout) @ a.T @ b.T for a, b in pairs], dim=-1)
 
-        def linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-            outputs = base(inputs, weight, bias)
-            if weight not in blocks:
-                return outputs
-            pairs = zip(down[blocks[weight]], up[blocks[weight]] / self.rank**0.5, strict=True)
-            return outputs + torch.cat([F.dropout(inputs, dropout) @ a.T @ b.T for a, b in pairs], dim=-1).to(
-                outputs.dtype
-            )
-
-        return linear
+        return Hooks(adapter=adapter)
 
     def logits_along(self, state: State, images: Images, alphas: Sequence[float]) -> Tensor:
-        model, device = images.backbone.model, images.backbone.device
-        trees, base = _trees(images.backbone, unpacked(state["tokens"])), frozen_linear("fp32", device)
+        backbone = images.backbone
+        prompts = backbone.hooked_text().prompts(unpacked(state["tokens"]), many=True, training=False)
 
         def state_at(alpha: float) -> State:
             mixed = interpolate(state, alpha)
-            linear = self._adapted(base, model, mixed["text.down"], mixed["text.up"], 0.0)
-            texts = torch.cat([tree.encode(model, linear) for tree in trees])
-            offsets = (mixed["image.up"] @ mixed["image.down"]).flatten(1, 2) / self.rank**0.5
-            head = model.logit_scale.exp() * unit_means(texts, state["sentences"].tolist())
-            return {"weight": head} | {
-                f"{TOWER}transformer.resblocks.{index}.attn.in_proj_weight": each
-                for index, each in enumerate(offsets)
-            }
+            texts = prompts.encode(hooks=self._hooks(mixed["text.down"], mixed["text.up"], 0.0))
+            matrices = (mixed["image.up"] @ mixed["image.down"]).flatten(1, 2) / self.rank**0.5
+            offsets = backbone.hooked_image().adapter_offsets(matrices)
+            head = backbone.logit_scale * unit_means(texts, state["sentences"].tolist())
+            return {"weight": head} | {TOWER + name: each for name, each in offsets.items()}
 
         return tower_logits(images, alphas, state_at)
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        sequences = text.backbone.hooked_text().token_sequences(
+            [one for each in text.sentences for one in each]
+        )
+        return state | {
+            "tokens": packed(sequences),
+            "sentences": torch.tensor(list(map(len, text.sentences))),
+        }
+
+    def trained_parameters(self, state: State) -> int:
+        return 2 * super().trained_parameters(state)  # each `down` is as large as its `up`
 
     def work(self, size: Size) -> Work:
         forward = (
@@ -135,8 +121,3 @@ class ClipLora(Endpoint):
         return Work(
             2.3 * (self.steps or 500 * size.images // size.classes) * forward, state_bytes=self.rank << 19
         )
-
-
-def _trees(backbone: Backbone, sequences: Sequence[Sequence[int]]) -> list[PromptTree]:
-    room = room_for_activations(backbone.device, bytes_of(backbone.model))
-    return trees_that_fit(backbone.model, sequences, backbone.device, room // 2)

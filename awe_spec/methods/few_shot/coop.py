@@ -7,13 +7,13 @@ import torch.nn.functional as F
 from pydantic import Field
 
 from awe_spec.core.settings import AnyCase
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import ClassText, Fitted, Given, Size, State, Work, register
 from awe_spec.methods.few_shot.coop_recipe import CoopRecipe
 from awe_spec.methods.learned_prompts import (
     LearnedPrompts,
     context_sequences,
+    head_with_context,
     lacks_causal_text,
-    word_vectors,
 )
 from awe_spec.methods.training import descend
 
@@ -40,9 +40,9 @@ class Coop(CoopRecipe):
     def fit(self, given: Given) -> Fitted:
         backbone, copies = given.backbone, len(given.classes) if self.class_specific else 1
         if self.context_init:
-            context = word_vectors(backbone, self.context_init).repeat(copies, 1)
+            context = backbone.hooked_text().word_vectors(self.context_init).repeat(copies, 1)
         else:
-            width = backbone.model.token_embedding.embedding_dim
+            _, width = backbone.hooked_text().shape
             context = 0.02 * torch.randn(copies * self.context_length, width).to(backbone.device)
         prompts = LearnedPrompts(
             backbone,
@@ -61,6 +61,15 @@ class Coop(CoopRecipe):
         )
         with torch.no_grad():
             return Fitted({"weight": head(), "context": context}, losses=losses)
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        return state | {"weight": head_with_context(text, state["context"], self.name_position)}
+
+    def takes_other_classes(self) -> bool:
+        return not self.class_specific
+
+    def trained_parameters(self, state: State) -> int:
+        return state["context"].numel()
 
     def work(self, size: Size) -> Work:
         unshared = self.context_length * (

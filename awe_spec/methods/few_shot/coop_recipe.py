@@ -7,8 +7,9 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Given, Size, Work
+from awe_spec.methods import Features, Given, Size, Work
 from awe_spec.methods.fresh_views import Epochs, FreshViews
+from awe_spec.methods.given import NO_FEATURES, Use
 from awe_spec.methods.training import cosine, optimise
 from awe_spec.models.preprocess import STRONG
 
@@ -27,14 +28,13 @@ class CoopRecipe(FreshViews):
     def epochs_for(self, k: int, classes: int) -> int:
         return self.epochs or (50 if k == 1 or classes >= 1000 else 100 if k <= 4 else 200)
 
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        views = self.views_in(self.epochs_for(size.k, size.classes))
+        return {"shots": Features(centre=False, augmentation=STRONG, views=views), "val": NO_FEATURES}
+
     def work_at(self, size: Size, gflop_a_step: float) -> Work:
-        epochs = self.epochs_for(size.images // size.classes, size.classes)
-        steps = epochs * max(1, size.images // self.batch_size)
-        return (
-            super()
-            .work(size)
-            ._replace(gflop=steps * gflop_a_step, views=self.views_in(epochs), view_kind="strong")
-        )
+        steps = self.epochs_for(size.k, size.classes) * max(1, size.images // self.batch_size)
+        return super().work(size)._replace(gflop=steps * gflop_a_step)
 
     def train(
         self,
@@ -43,7 +43,7 @@ class CoopRecipe(FreshViews):
         backward: Callable[[tuple[Tensor, Tensor]], Tensor],
     ) -> list[float]:
         count = self.epochs_for(given.shots.k, len(given.classes))
-        epochs = Epochs(given, STRONG, count, self.views_in(count), self.batch_size, drop_last=True)
+        epochs = Epochs(given, count, len(given.shots.views()), self.batch_size, drop_last=True)
         return optimise(
             given,
             parameters,
@@ -52,5 +52,5 @@ class CoopRecipe(FreshViews):
             lambda step: epoch_rate(self.lr, step // epochs.steps_each, epochs.count),
             epochs.batches,
             backward,
-            replay=True,
+            as_cuda_graph=True,
         )

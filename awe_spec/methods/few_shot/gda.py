@@ -5,9 +5,10 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import Features, Fitted, Given, Size, Work, register
+from awe_spec.methods.given import Use
 from awe_spec.methods.official import HasOfficialSetting
-from awe_spec.models.preprocess import MILD, View
+from awe_spec.models.preprocess import MILD
 
 _WEIGHTS = torch.logspace(-4, 2, 7, dtype=torch.float64)
 _FOLDS = 4
@@ -19,6 +20,10 @@ class Gda(HasOfficialSetting):
 
     views: int = Field(10, ge=2, le=1000)
     """At one shot, all the scatter comes from these."""
+
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        # The centre crops score the Gaussian's weight, unless the validation split does.
+        return {"shots": Features(centre=not self.official, augmentation=MILD, views=self.views)}
 
     def fit(self, given: Given) -> Fitted:
         shots, head = given.shots, given.zero_shot_head.cpu().double()
@@ -54,8 +59,8 @@ class Gda(HasOfficialSetting):
         """For each fold: the classes' sums, the second moment and the classes' counts."""
         classes, width = given.class_vectors.shape
         sums, moments = (torch.zeros(_FOLDS, rows, width, dtype=torch.float64) for rows in (classes, width))
-        for number in range(self.views):
-            features = given.shots.features(View(MILD, given.seed, number)).cpu().double()
+        for view in given.shots.views():
+            features = given.shots.features(view).cpu().double()
             sums.index_put_((fold, labels), features, accumulate=True)
             for each in range(_FOLDS):
                 moments[each] += features[fold == each].T @ features[fold == each]
@@ -67,7 +72,7 @@ class Gda(HasOfficialSetting):
         )
 
     def work(self, size: Size) -> Work:
-        return super().work(size)._replace(gflop=5.0, views=self.views)
+        return super().work(size)._replace(gflop=5.0)
 
 
 def _correct(zero_shot: Tensor, gaussian: Tensor, labels: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 
-from awe_spec.methods import Fitted, Given, Method, Size, Work, register
+from awe_spec.methods import Features, Fitted, Given, Method, Size, Work, register
 from awe_spec.methods.few_shot.gda import spread
-from awe_spec.models.preprocess import MILD, View
+from awe_spec.methods.given import Use
+from awe_spec.models.preprocess import MILD
 
 # One setting for all datasets, chosen on the validation splits of EuroSAT, Caltech101 and digits.
 # The weight's logarithm at one shot when zero-shot gets all right, its rise when zero-shot gets all
@@ -27,12 +28,15 @@ class GdaPlus(Method):
     views: int = Field(2, ge=1, le=1000)
     """Random views of each shot, beside its centre crop."""
 
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        return {"shots": Features(augmentation=MILD, views=self.views)}
+
     def fit(self, given: Given) -> Fitted:
         head, labels = given.zero_shot_head.cpu().double(), given.shots.labels.cpu()
         centres, (classes, width) = given.shots.features().cpu().double(), head.shape
         sums, moment = torch.zeros_like(head).index_add_(0, labels, centres), centres.T @ centres
-        for number in range(self.views):
-            features = given.shots.features(View(MILD, given.seed, number)).cpu().double()
+        for view in given.shots.views():
+            features = given.shots.features(view).cpu().double()
             sums.index_add_(0, labels, features)
             moment += features.T @ features
         counts = (1 + self.views) * torch.bincount(labels, minlength=classes)
@@ -57,4 +61,4 @@ class GdaPlus(Method):
         )
 
     def work(self, size: Size) -> Work:
-        return super().work(size)._replace(gflop=1.0, views=self.views)
+        return super().work(size)._replace(gflop=1.0)

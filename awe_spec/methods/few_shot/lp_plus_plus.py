@@ -4,20 +4,24 @@ import torch
 import torch.nn.functional as F
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import Features, Fitted, Given, Size, Work, register
+from awe_spec.methods.given import Use
 from awe_spec.methods.heads import LinearEndpoint, head_state
 from awe_spec.methods.official import HasOfficialSetting, few_shot_validation
 from awe_spec.methods.training import LOGITS_AT_ONCE, accumulate
-from awe_spec.models.preprocess import MILD, View
+from awe_spec.models.preprocess import MILD
 
 
 @register("lp++")
 class LpPlusPlus(LinearEndpoint, HasOfficialSetting):
     steps: Count = 300
 
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        return {"shots": Features(centre=False, augmentation=MILD, views=1)}
+
     def fit(self, given: Given) -> Fitted:
         x, labels, text = (
-            given.shots.features(View(MILD, given.seed, 0)),
+            given.shots.features(given.shots.views()[0]),
             given.shots.labels,
             given.class_vectors,
         )
@@ -54,4 +58,4 @@ class LpPlusPlus(LinearEndpoint, HasOfficialSetting):
 
     def work(self, size: Size) -> Work:
         weights = size.classes * size.cost.feature_width
-        return Work(4e-9 * self.steps * size.images * weights, 1, 8 * weights)
+        return Work(4e-9 * self.steps * size.images * weights, 8 * weights)

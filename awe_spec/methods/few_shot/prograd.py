@@ -8,14 +8,14 @@ from pydantic import Field
 from torch import Tensor
 
 from awe_spec.core.settings import Fraction
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import ClassText, Fitted, Given, Size, State, Work, register
 from awe_spec.methods.few_shot.coop import TOKENS_A_CLASS
 from awe_spec.methods.few_shot.coop_recipe import CoopRecipe
 from awe_spec.methods.learned_prompts import (
     LearnedPrompts,
     context_sequences,
+    head_with_context,
     lacks_causal_text,
-    word_vectors,
 )
 from awe_spec.methods.official import HasOfficialSetting
 
@@ -55,10 +55,8 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
 
     def fit(self, given: Given) -> Fitted:
         backbone = given.backbone
-        words = word_vectors(backbone, self.context_init or "a photo of a")
-        teacher = given.logit_scale * LearnedPrompts(
-            backbone, context_sequences(backbone, given.classes, len(words))
-        ).class_vectors(words)
+        words = backbone.hooked_text().word_vectors(self.context_init or "a photo of a")
+        teacher = head_with_context(given, words)
         context = F.pad(words, (0, 0, max(0, self.context_length - len(words)), 0)).requires_grad_()
         prompts = LearnedPrompts(backbone, context_sequences(backbone, given.classes, len(context)))
         strength = (
@@ -85,6 +83,12 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
                 {"weight": given.logit_scale * prompts.class_vectors(context), "context": context},
                 losses=losses,
             )
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        return state | {"weight": head_with_context(text, state["context"])}
+
+    def trained_parameters(self, state: State) -> int:
+        return state["context"].numel()
 
     def work(self, size: Size) -> Work:
         tokens = self.context_length + size.classes * TOKENS_A_CLASS

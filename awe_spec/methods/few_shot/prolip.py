@@ -9,14 +9,25 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Endpoint, Fitted, Given, Images, Size, State, Work, register
+from awe_spec.methods import (
+    ClassText,
+    Endpoint,
+    Features,
+    Fitted,
+    Given,
+    Images,
+    Size,
+    State,
+    Work,
+    register,
+)
 from awe_spec.methods.base import interpolate
 from awe_spec.methods.fresh_views import FreshViews
+from awe_spec.methods.given import Use
 from awe_spec.methods.official import HasOfficialSetting, few_shot_validation
 from awe_spec.methods.training import LOGITS_AT_ONCE, accumulate, cosine
-from awe_spec.models.families import has_plain_vit, has_resnet
-from awe_spec.models.image_tower import last_projection
-from awe_spec.models.preprocess import MILD, View
+from awe_spec.models.encoders.families import image_family
+from awe_spec.models.preprocess import MILD
 
 _OFFICIAL_GRID = list(
     itertools.product([10.0**-power for power in range(2, 9)], [10, 1, 0.1, 0.01, 1e-3, 1e-4, 0])
@@ -32,13 +43,20 @@ class ProLip(Endpoint, HasOfficialSetting, FreshViews):
     """On the summed squared change of the projection. By default 1 / k."""
 
     def lacks(self, config: dict[str, Any]) -> str | None:
-        return None if has_plain_vit(config) or has_resnet(config) else "one of CLIP's own ViTs or ResNets"
+        return None if image_family(config).has_projection else "one of CLIP's own ViTs or ResNets"
+
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        shots = Features(centre=False, augmentation=MILD, views=self.views_in(self.steps), projected=False)
+        return {"shots": shots, "val": self.features_to_classify()}
+
+    def features_to_classify(self) -> Features:
+        return Features(projected=False)
 
     def fit(self, given: Given) -> Fitted:
         if not self.official:
             return self._train(given, self.lr, 1 / given.shots.k if self.penalty is None else self.penalty)
         rows = few_shot_validation(given)
-        inputs, labels = given.val.images.raw_features(projected=False)[rows], given.val.labels[rows]
+        inputs, labels = given.val.images.raw_features()[rows], given.val.labels[rows]
         return max(
             (self._train(given, lr, penalty) for lr, penalty in _OFFICIAL_GRID),
             key=lambda fitted: int(
@@ -47,19 +65,18 @@ class ProLip(Endpoint, HasOfficialSetting, FreshViews):
         )
 
     def _train(self, given: Given, lr: float, penalty: float) -> Fitted:
-        start, offset = last_projection(given.backbone.model.visual)
+        start, offset = given.backbone.image.last_projection()
         change = torch.zeros_like(start).requires_grad_()
         fixed = {"weight": given.zero_shot_head, "projection": start, "offset": offset}
         optimizer, losses = torch.optim.Adam([change], eps=1e-4), []
-        shots, at_once = given.shots, LOGITS_AT_ONCE // len(given.classes)
+        shots, views, at_once = given.shots, given.shots.views(), LOGITS_AT_ONCE // len(given.classes)
 
         def loss_of(rows: slice) -> Tensor:
             logits = _logits(fixed | {"projection": start + change}, inputs[rows])
             return F.cross_entropy(logits, shots.labels[rows]) + penalty * change.square().sum()
 
         for step in range(self.steps):  # embedding is nearly all the cost, and the cache resumes that
-            view = View(MILD, given.seed, step % self.views_in(self.steps))
-            inputs = shots.images.raw_features(view, projected=False)
+            inputs = shots.images.raw_features(views[step % len(views)])
             optimizer.param_groups[0]["lr"] = lr * cosine(step, self.steps)
             optimizer.zero_grad()
             losses.append(accumulate(loss_of, len(shots), at_once))
@@ -72,15 +89,16 @@ class ProLip(Endpoint, HasOfficialSetting, FreshViews):
         )
 
     def logits(self, state: State, images: Images) -> Tensor:
-        return _logits(state, images.raw_features(projected=False))
+        return _logits(state, images.raw_features())
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        return state | {"weight": text.zero_shot_head}
 
     def work(self, size: Size) -> Work:
         weights = 2 * size.cost.feature_width**2
         return Work(
             4e-9 * self.steps * size.images * weights * (len(_OFFICIAL_GRID) if self.official else 1),
-            self.views_in(self.steps),
             8 * weights,
-            view_kind="mild, unprojected",
         )
 
 

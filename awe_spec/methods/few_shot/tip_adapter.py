@@ -9,11 +9,12 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor
 
 from awe_spec.core.settings import Count
-from awe_spec.methods import Fitted, Given, Images, Size, State, Work, register
+from awe_spec.methods import Features, Fitted, Given, Images, Size, State, Work, register
 from awe_spec.methods.fresh_views import Epochs, FreshViews
+from awe_spec.methods.given import Use
 from awe_spec.methods.official import HasOfficialSetting
 from awe_spec.methods.training import LOGITS_AT_ONCE, cosine, descend, optimise
-from awe_spec.models.preprocess import MILD, View
+from awe_spec.models.preprocess import MILD
 
 # The official starting weight, and the upper ends of the search for sharpness and for weight.
 _OFFICIAL = {
@@ -36,6 +37,9 @@ class _Cache(HasOfficialSetting):
     def logits(self, state: State, images: Images) -> Tensor:
         return torch.cat([_logits(state, part) for part in _parts(images.features(), state)])
 
+    def _features(self, views: int, searches_shots: bool) -> dict[Use, Features]:
+        return {"shots": Features(searches_shots, MILD, views, centres_of_first=_HELD_OUT_QUERIES)}
+
     def _official_settings(self, starting_weight: str) -> dict[str, dict[str, Any]]:
         names = starting_weight, "max_sharpness", "max_cache_weight"
         return {
@@ -48,7 +52,7 @@ class _Cache(HasOfficialSetting):
         """Keys are laid out as (classes, k, width). `present` is 0 where a class is short."""
         shots = given.shots
         total = sum(
-            (shots.images.raw_features(View(MILD, given.seed, number)) for number in range(self.views)),
+            map(shots.images.raw_features, shots.views()[: self.views]),
             torch.zeros(()),
         )
         slots = [(shots.labels == label).nonzero()[:, 0] for label in range(len(given.classes))]
@@ -155,14 +159,20 @@ class TipAdapter(_Cache):
             return dict.fromkeys(_MIX, "`leave_one_out` chooses it")
         return {f"max_{name}": "nothing is searched without `leave_one_out`" for name in _MIX}
 
+    def _searches_shots(self, k: int) -> bool:
+        return self.leave_one_out and k > 1 and not self.official
+
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        return self._features(self.views, self._searches_shots(size.k))
+
     def fit(self, given: Given) -> Fitted:
         state = self._state(given, self.cache_weight, self.sharpness)
-        if self.leave_one_out and given.shots.k > 1 and not self.official:
+        if self._searches_shots(given.shots.k):
             state["mix"] = self._search_shots(state, given, _is_correct)
         return self._finish(state, given, [])
 
     def work(self, size: Size) -> Work:
-        return Work(views=self.views, state_bytes=4 * size.images * size.cost.feature_width)
+        return Work(state_bytes=4 * size.images * size.cost.feature_width)
 
 
 @register("tip-adapter-f")
@@ -192,9 +202,18 @@ class TipAdapterF(_Cache, FreshViews):
             idle["starting_weight"] = "it is for `official`, when `cache_weight` is not set"
         return idle
 
+    def _searches_shots(self, k: int) -> bool:
+        return k > 1 and not self.official
+
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        return self._features(max(self.views, self.views_in(self.epochs)), self._searches_shots(size.k))
+
+    def trained_parameters(self, state: State) -> int:
+        return int(state["present"].sum()) * state["keys"].shape[-1]
+
     def fit(self, given: Given) -> Fitted:
         state = self._state(given, *self._starting_mix())
-        if given.shots.k > 1 and not self.official:
+        if self._searches_shots(given.shots.k):
             # Accuracy ties on so few images, and often picks a cache too weak to train. The likelihood
             # does not. A class with one shot has no key left to be held out against, so it has no say.
             has_other_keys = state["present"].sum(-1) > 1
@@ -205,9 +224,7 @@ class TipAdapterF(_Cache, FreshViews):
 
             state["mix"] = self._search_shots(state, given, log_likelihood)
         keys = state["keys"].requires_grad_()
-        epochs = Epochs(
-            given, MILD, self.epochs, self.views_in(self.epochs), self.batch_size, drop_last=False
-        )
+        epochs = Epochs(given, self.epochs, self.views_in(self.epochs), self.batch_size, drop_last=False)
         losses = optimise(
             given,
             {"keys": keys},
@@ -238,6 +255,4 @@ class TipAdapterF(_Cache, FreshViews):
 
     def work(self, size: Size) -> Work:
         keys = size.images * size.cost.feature_width
-        return Work(
-            4e-9 * self.epochs * size.images * keys, max(self.views, self.views_in(self.epochs)), 4 * keys
-        )
+        return Work(4e-9 * self.epochs * size.images * keys, 4 * keys)

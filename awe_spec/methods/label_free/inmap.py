@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.core.settings import Count, Fraction
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import Fitted, Given, Size, State, Work, register
 from awe_spec.methods.label_free.frolic import text_gaussian
 from awe_spec.methods.label_free.label_bias import bias_metrics, estimate_bias
 from awe_spec.methods.label_free.transductive import Transductive, confidence, matching_scale
@@ -49,6 +49,9 @@ class InMaP(Transductive):
         return torch.where(
             best.values[:, None] > self.threshold, F.one_hot(best.indices, plan.shape[1]), plan.exp()
         )
+
+    def trained_parameters(self, state: State) -> int:
+        return state["weight"].numel()
 
     def work(self, size: Size) -> Work:
         return (

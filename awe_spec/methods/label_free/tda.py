@@ -7,7 +7,8 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods import Features, Fitted, Given, Size, Work, register
+from awe_spec.methods.given import NO_FEATURES, Use
 from awe_spec.methods.label_free.transductive import LabelsThePool
 from awe_spec.methods.official import HasOfficialSetting
 from awe_spec.methods.training import shuffled
@@ -54,6 +55,9 @@ class Tda(LabelsThePool, HasOfficialSetting):
             if self.official
         }
 
+    def features_to_fit(self, size: Size) -> dict[Use, Features]:
+        return {"val": NO_FEATURES}  # the published constants came from it, and it is not read again
+
     def fit(self, given: Given) -> Fitted:
         features, head = given.unlabelled.features().cpu(), given.zero_shot_head.cpu()
         classes, width = head.shape
@@ -65,15 +69,15 @@ class Tda(LabelsThePool, HasOfficialSetting):
         for index in shuffled(len(features), given.seed, 0).tolist():
             feature = features[index]
             logits = head @ feature
-            chances = logits.softmax(-1)
-            label, entropy = int(logits.argmax()), float(torch.special.entr(chances).sum())
+            probabilities = logits.softmax(-1)
+            label, entropy = int(logits.argmax()), float(torch.special.entr(probabilities).sum())
             positive.offer(label, entropy, feature)
             # Nats over a base-2 logarithm, as in the official code.
             if (
                 0.2 < entropy / math.log2(classes) < 0.5
                 and (slot := negative.offer(label, entropy, feature)) is not None
             ):
-                doubted[label, slot] = ((chances > 0.03) & (chances < 1)).float()
+                doubted[label, slot] = ((probabilities > 0.03) & (probabilities < 1)).float()
             logits += self.cache_weight * positive.affinities(feature, self.sharpness).sum(-1)
             labels[index] = (
                 logits

@@ -6,7 +6,18 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from awe_spec.methods import Fitted, Given, Images, Method, Size, State, Work, register
+from awe_spec.methods import (
+    ClassText,
+    Features,
+    Fitted,
+    Given,
+    Images,
+    Method,
+    Size,
+    State,
+    Work,
+    register,
+)
 from awe_spec.methods.few_shot.coop import TOKENS_A_CLASS
 from awe_spec.methods.learned_prompts import (
     LearnedPrompts,
@@ -14,9 +25,8 @@ from awe_spec.methods.learned_prompts import (
     lacks_causal_text,
     packed,
     unpacked,
-    word_vectors,
 )
-from awe_spec.models.preprocess import STRONG, View
+from awe_spec.models.preprocess import STRONG
 
 
 @register("tpt")
@@ -33,26 +43,30 @@ class Tpt(Method):
     def lacks(self, config: dict[str, Any]) -> str | None:
         return lacks_causal_text(config)
 
+    def features_to_classify(self) -> Features:
+        return Features(augmentation=STRONG, views=self.views - 1)
+
     def fit(self, given: Given) -> Fitted:
-        context = word_vectors(given.backbone, self.context_init)
-        tokens = packed(context_sequences(given.backbone, given.classes, len(context)))
-        return Fitted(
-            {
-                "context": context,
-                "tokens": tokens,
-                "scale": torch.tensor(given.logit_scale),
-                "seed": torch.tensor(given.seed),
-            }
-        )
+        context = given.backbone.hooked_text().word_vectors(self.context_init)
+        state = {
+            "context": context,
+            "scale": torch.tensor(given.logit_scale),
+            "seed": torch.tensor(given.seed),
+        }
+        return Fitted(self.state_for(state, given))
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        return state | {
+            "tokens": packed(context_sequences(text.backbone, text.classes, len(state["context"])))
+        }
+
+    def trained_parameters(self, state: State) -> int:
+        return state["context"].numel()
 
     def logits(self, state: State, images: Images) -> Tensor:
-        prompts, seed = LearnedPrompts(images.backbone, unpacked(state["tokens"])), int(state["seed"])
+        prompts = LearnedPrompts(images.backbone, unpacked(state["tokens"]))
         views = torch.stack(
-            [
-                images.features(),
-                *(images.features(View(STRONG, seed, number)) for number in range(self.views - 1)),
-            ],
-            dim=1,
+            [images.features(view) for view in (None, *images.views(int(state["seed"])))], dim=1
         )
         logits = []
         with torch.enable_grad():
@@ -60,8 +74,10 @@ class Tpt(Method):
             context = state["context"].clone().requires_grad_()
             head = state["scale"] * prompts.class_vectors(context)
             for features in views:
-                chances = (features @ head.T).log_softmax(-1)
-                surest = chances[_entropy(chances).argsort(stable=True)[: max(1, self.views // 10)]]
+                probabilities = (features @ head.T).log_softmax(-1)
+                surest = probabilities[
+                    _entropy(probabilities).argsort(stable=True)[: max(1, self.views // 10)]
+                ]
                 (gradient,) = torch.autograd.grad(
                     _entropy(surest.logsumexp(0).log_softmax(-1)), context, retain_graph=True
                 )
@@ -72,8 +88,8 @@ class Tpt(Method):
 
     def work(self, size: Size) -> Work:
         text = 2.3 * size.classes * TOKENS_A_CLASS * size.cost.token_gflop
-        return Work(gflop_per_image=(self.views - 1) * size.cost.image_gflop + text)
+        return Work(gflop_per_image=text)
 
 
-def _entropy(log_chances: Tensor) -> Tensor:
-    return -(log_chances.exp() * log_chances).sum(-1)
+def _entropy(log_probabilities: Tensor) -> Tensor:
+    return -(log_probabilities.exp() * log_probabilities).sum(-1)

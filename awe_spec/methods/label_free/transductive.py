@@ -17,6 +17,8 @@ class Transductive(Method):
 class LabelsThePool(Transductive):
     """Its outcome is a label for each image it was given, and no model for others."""
 
+    gives_probabilities = classifies_new_images = False
+
     def labelled(self, images: Images, labels: Tensor, classes: int) -> Fitted:
         ids, order = images.ids().sort(stable=True)
         return Fitted({"ids": ids, "labels": labels[order], "classes": torch.tensor(classes)})

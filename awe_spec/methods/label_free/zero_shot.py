@@ -1,6 +1,6 @@
 """CLIP as it comes: the class whose text is nearest to the image."""
 
-from awe_spec.methods import Fitted, Given, Method, register
+from awe_spec.methods import ClassText, Fitted, Given, Method, State, register
 
 
 @register("zero-shot")
@@ -9,6 +9,9 @@ class ZeroShot(Method):
 
     def fit(self, given: Given) -> Fitted:
         return Fitted({"weight": given.zero_shot_head})
+
+    def state_for(self, state: State, text: ClassText) -> State:
+        return state | {"weight": text.zero_shot_head}
 
 
 @register("descriptions")

@@ -16,11 +16,11 @@ from awe_spec.models.acceleration.cuda_graphs import Backward, Batch, GraphedSte
 from awe_spec.models.acceleration.device_cropping import DeviceImages
 from awe_spec.models.acceleration.fast_paths import COMPILED_BLOCKS
 from awe_spec.models.device import Precision, has_fast_bf16
-from awe_spec.models.image_tower import encode_images
+from awe_spec.models.encoders.transformer import RunBlock, run_block
+from awe_spec.models.encoders.vit import encode_vit
 from awe_spec.models.linear import trainable_linear
 from awe_spec.models.preprocess import STRONG, Preprocess, View, stack
 from awe_spec.models.threads import map_on_cores
-from awe_spec.models.transformer import RunBlock, run_block
 
 _WIDTH, _CLASSES, _BATCH, _STEPS = 768, 10, 32, 3
 
@@ -94,7 +94,7 @@ class _Training:
         linear = trainable_linear(self._precision)
 
         def backward(batch: Batch) -> Tensor:
-            features = encode_images(self._tower, batch[0], self._precision, linear, run)
+            features = encode_vit(self._tower, batch[0], linear, run)
             loss = F.cross_entropy(F.dropout(features, dropout), batch[1])
             torch.autograd.backward(loss)
             return loss

@@ -23,10 +23,15 @@ def _by_shots(family: Family, k: int) -> dict[str, Any]:
 
 def robustness_figure(family: Family) -> Figure | None:
     """Accuracy on the dataset's own test set against the mean over its shifted ones."""
+    grid = family.study.grid
+    same_classes = {
+        name: [each for each in sets if each not in grid.other_classes.get(name, ())]
+        for name, sets in grid.eval_sets.items()
+    }
     shifted = {
         name: sets
-        for name, sets in family.study.grid.eval_sets.items()
-        if len(sets) > 1 and any(family.curve("test", "accuracy", (name, name), k) for k in family.shots)
+        for name, sets in same_classes.items()
+        if len(sets) > 1 and any(family.curve("test", "accuracy", (name, sets[0]), k) for k in family.shots)
     }
     if not shifted:
         return None

@@ -1,1 +1,0 @@
-"""From a spec to finished tasks: planning, the store and the executor."""

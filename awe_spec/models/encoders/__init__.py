@@ -1,0 +1,1 @@
+"""Image and text encoders. Methods use these, and never name a model's layers."""

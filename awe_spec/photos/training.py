@@ -1,0 +1,85 @@
+"""Fitting one method, and zero-shot beside it, on each of several sets of photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+from torch import Tensor
+
+from awe_spec.core.workspace import Workspace
+from awe_spec.methods.predictor import Predictor
+from awe_spec.models.features import FeatureSource
+from awe_spec.photos.folds import SEED, Photos
+from awe_spec.planning.class_texts import text_task
+from awe_spec.planning.method_tasks import MethodTasks, ModelTasks
+from awe_spec.planning.plan import Plan
+from awe_spec.runtime.estimate import seconds_for
+from awe_spec.runtime.executor import Executor
+from awe_spec.runtime.pending import PendingTasks
+from awe_spec.runtime.preflight import preflight
+from awe_spec.runtime.store import Store
+from awe_spec.spec.method_entry import MethodEntry, parse_method
+from awe_spec.tasks.choose_alpha import ChooseAlpha
+from awe_spec.tasks.fit import Fit
+from awe_spec.tasks.task import in_order
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model of one set of photos, with what its training recorded."""
+
+    photos: Photos
+    fit: Fit
+    predictor: Predictor
+    losses: list[list[float]]
+    metrics: dict[str, float]
+
+    def held_out_logits(self) -> Tensor:
+        return self.predictor.logits(self.photos.test.files, self.fit.source)
+
+
+class PhotoTraining:
+    """The plan of those fits. It has no cells, since logits are wanted and not only a score."""
+
+    def __init__(
+        self,
+        sets: Sequence[Photos],
+        entry: MethodEntry,
+        backbone: str,
+        source: FeatureSource,
+        templates: Sequence[str],
+        workspace: Workspace,
+    ) -> None:
+        self.entry, self._sets, self._workspace, self._store = entry, sets, workspace, Store(workspace)
+        text_of, depth = (
+            cache(partial(text_task, source, templates=templates)),
+            max(each.depth for each in sets),
+        )
+        ours = MethodTasks(backbone, source, entry, text_of, [depth], [SEED])
+        zero_shot = MethodTasks(backbone, source, parse_method("zero-shot"), text_of, [0], [0])
+        uses_shots = "shots" in entry.method.declared()
+        seed = SEED if uses_shots or entry.method.random else 0
+        self._models = [ours.model(each, each.depth if uses_shots else 0, seed) for each in sets]
+        self._baseline = zero_shot.model(sets[0], 0, 0)
+        tasks = in_order(task for model in (*self._models, self._baseline) for task in model.tasks)
+        self._pending = PendingTasks(Plan("fit", source.backbone.device, (), tuple(tasks)), self._store)
+
+    def seconds(self) -> float:
+        return seconds_for(self._pending)
+
+    def run(self, progress: bool) -> tuple[list[Trained], list[Trained]]:
+        """The method's models and zero-shot's, in the order of the sets."""
+        preflight(self._pending, self._workspace)
+        executor = Executor(self._pending, self._store, self._workspace, progress)
+        executor.finish_tasks()
+
+        def trained(photos: Photos, model: ModelTasks) -> Trained:
+            alpha = (
+                executor.values(model.alpha)["alpha"] if isinstance(model.alpha, ChooseAlpha) else model.alpha
+            )
+            return Trained(
+                photos, model.fit, model.fit.predictor(executor, alpha), **executor.values(model.fit)
+            )
+
+        ours = [trained(*each) for each in zip(self._sets, self._models, strict=True)]
+        return ours, [trained(photos, self._baseline) for photos in self._sets]

@@ -1,0 +1,1 @@
+"""From a spec and its opened inputs to a plan. Nothing here loads a model or writes a file."""

@@ -1,0 +1,50 @@
+"""One row of the results, and the tasks behind it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from awe_spec.core.hashing import digest
+from awe_spec.core.units import shots_text
+from awe_spec.data.splits import Splits
+from awe_spec.results.rows import Label, LabelsUsed
+from awe_spec.spec.method_entry import MethodEntry
+from awe_spec.tasks.evaluate import Evaluate
+from awe_spec.tasks.sweep import Sweep
+from awe_spec.tasks.task import Task, in_order
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One method, fitted with some shots and a seed, and scored on one test set."""
+
+    backbone: str
+    dataset: Splits
+    fitted_on: Splits
+    """The dataset, or the part of it that the protocol lets the method see."""
+    eval_set: Splits
+    entry: MethodEntry
+    shots: int
+    seed: int
+    evaluation: Evaluate
+    curves: dict[str, Sweep]
+    labels_used: LabelsUsed
+    """Of the cell's own dataset."""
+    borrowed_from: list[str]
+    """Other datasets whose validation labels chose alpha."""
+
+    @property
+    def label(self) -> Label:
+        return self.backbone, self.dataset.name, self.eval_set.name, self.entry.name, self.shots, self.seed
+
+    @cached_property
+    def run_id(self) -> str:
+        return digest([self.label, self.evaluation.key])[:16]
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        return in_order([self.evaluation, *self.curves.values()])
+
+    def __str__(self) -> str:
+        shots = f", {shots_text(self.shots)}" if self.shots else ""
+        seed = f", seed {self.seed}" if self.shots or self.seed else ""
+        return f"{self.entry.name} on {self.eval_set.name} ({self.backbone}{shots}{seed})"

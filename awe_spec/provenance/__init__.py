@@ -1,0 +1,1 @@
+"""What results rest on: making a lock's entries, and judging whether they are still current."""

@@ -1,0 +1,1 @@
+"""Running a plan. Nothing here knows a kind of task or a method."""

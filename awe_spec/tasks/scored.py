@@ -1,0 +1,80 @@
+"""What the tasks that run a fitted model on labelled images have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from awe_spec.core.hashing import digest
+from awe_spec.data.dataset import ImageSet
+from awe_spec.methods import Features
+from awe_spec.methods.predictor import Predictor
+from awe_spec.models.features import FeatureSource
+from awe_spec.tasks.embed_text import EmbedText
+from awe_spec.tasks.fit import Fit
+from awe_spec.tasks.task import Context, FeatureRequest, Task
+
+
+@dataclass(frozen=True)
+class Target:
+    """Labelled images to score on. The method sees the images and never the labels."""
+
+    role: str
+    images: ImageSet
+    columns: Sequence[Sequence[int]] = ()
+    """For a shifted test set, the model's classes that count as each of its own."""
+    text: EmbedText | None = None
+    """For images of other classes than the model was fitted on, the text of those classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scored(Task):
+    """Runs a fit's model on a target, at one or more alphas."""
+
+    title: str
+    source: FeatureSource
+    fit: Fit
+    target: Target
+
+    @property
+    @abstractmethod
+    def _known_alphas(self) -> Sequence[float]:
+        """Those that are known before anything has run."""
+
+    def facts(self) -> dict[str, Any]:
+        target = self.target
+        return {target.role: [target.images.key, digest(target.columns) if target.columns else None]}
+
+    def inputs(self) -> Sequence[Task]:
+        return (self.fit, self.target.text) if self.target.text else (self.fit,)
+
+    def feature_requests(self) -> Sequence[FeatureRequest]:
+        method = self.fit.method
+        features = method.features_to_classify() or method.usual_features()
+        if method.changes_tower and 0 in self._known_alphas:  # there the tower is still the frozen one
+            features = Features()
+        return [FeatureRequest(self.target.images, features, self.fit.seed)]
+
+    def pixel_requests(self) -> Sequence[ImageSet]:
+        return [self.target.images] if self.fit.method.changes_tower else []
+
+    def _predictor(self, context: Context) -> Predictor:
+        text = self.target.text.class_text(context) if self.target.text else None
+        predictor = self.fit.predictor(context)
+        return predictor.for_text(text) if text else predictor
+
+    def _logits(
+        self, predictor: Predictor, alphas: Sequence[float], context: Context
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Logits of shape (alphas, images, the target's classes) with their labels, a part at a time."""
+        images, done = self.target.images, 0
+        widest = max(map(len, self.target.columns), default=0)
+        columns = torch.tensor([[*own, *[own[0]] * (widest - len(own))] for own in self.target.columns])
+        for logits in predictor.logits_along(images.files, alphas, self.source):
+            labels = torch.tensor(images.labels[done : done + logits.shape[1]], device=logits.device)
+            yield (logits[..., columns].amax(-1) if widest else logits).float(), labels
+            done += len(labels)
+            context.monitor(self).progress(done / len(images))

@@ -279,11 +279,12 @@ def test_coop(lab, settings, pattern, vectors):
     case.check(case.x @ stock_prompt_head(case, context, pattern).T)
 
 
-def test_prograd(lab):
-    case = Case(lab, {"method": "prograd", **COOP, "lr": 2e-4, "strength": 0.8})
+@pytest.mark.parametrize("official", [False, True])
+def test_prograd(lab, official):
+    case = Case(lab, {"method": "prograd", **COOP, "lr": 2e-4, "strength": 0.8, "official": official})
     words = case.model.token_embedding(open_clip.tokenize("a photo of a")[0, 1:5])
     context, pattern, conflicts = (
-        torch.cat([torch.zeros(12, 16), words]).requires_grad_(),
+        torch.cat([torch.zeros(12, 16) if official else 0.02 * torch.randn(12, 16), words]).requires_grad_(),
         "X " * 16 + "{}.",
         [],
     )

@@ -33,6 +33,7 @@ _OPENINGS = {
 
 @register("prograd")
 class ProGrad(CoopRecipe, HasOfficialSetting):
+    version = 2
     reads_class_vectors = False
 
     context_length: int = Field(16, ge=1, le=64)
@@ -59,7 +60,11 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
         teacher = given.logit_scale * LearnedPrompts(
             backbone, context_sequences(backbone, given.classes, len(words))
         ).class_vectors(words)
-        context = F.pad(words, (0, 0, max(0, self.context_length - len(words)), 0)).requires_grad_()
+        # The official code starts the other slots at zero. Layer norm then magnifies their first gradients,
+        # which can throw them so far that they stop learning. CoOp's random start does not.
+        shape = max(0, self.context_length - len(words)), words.shape[1]
+        others = torch.zeros(shape) if self.official else 0.02 * torch.randn(shape)
+        context = torch.cat([others.to(words.device), words]).requires_grad_()
         prompts = LearnedPrompts(backbone, context_sequences(backbone, given.classes, len(context)))
         strength = (
             self.strength

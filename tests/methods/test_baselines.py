@@ -205,7 +205,7 @@ def test_tip_adapters_idle_settings_are_those_that_change_nothing(lab, settings)
         "max_sharpness": 0.05,
         "leave_one_out": not settings.get("leave_one_out", True),
     }
-    given = replace(given, shots=undeclared(given.shots))
+    given = replace(given, labelled={use: undeclared(each) for use, each in given.labelled.items()})
     before, unchanged = method.fit(given).state, set()
     for name in others.keys() & type(method).model_fields.keys():
         after = method.model_copy(update={name: others[name]}).fit(given).state
@@ -284,11 +284,12 @@ def test_coop(lab, settings, pattern, vectors):
     case.check(case.x @ stock_prompt_head(case, context, pattern).T)
 
 
-def test_prograd(lab):
-    case = Case(lab, {"method": "prograd", **COOP, "lr": 2e-4, "strength": 0.8})
+@pytest.mark.parametrize("official", [False, True])
+def test_prograd(lab, official):
+    case = Case(lab, {"method": "prograd", **COOP, "lr": 2e-4, "strength": 0.8, "official": official})
     words = case.model.token_embedding(open_clip.tokenize("a photo of a")[0, 1:5])
     context, pattern, conflicts = (
-        torch.cat([torch.zeros(12, 16), words]).requires_grad_(),
+        torch.cat([torch.zeros(12, 16) if official else 0.02 * torch.randn(12, 16), words]).requires_grad_(),
         "X " * 16 + "{}.",
         [],
     )

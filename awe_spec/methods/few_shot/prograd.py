@@ -33,6 +33,7 @@ _OPENINGS = {
 
 @register("prograd")
 class ProGrad(CoopRecipe, HasOfficialSetting):
+    version = 2
     reads_class_vectors = False
 
     context_length: int = Field(16, ge=1, le=64)
@@ -57,7 +58,11 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
         backbone = given.backbone
         words = backbone.hooked_text().word_vectors(self.context_init or "a photo of a")
         teacher = head_with_context(given, words)
-        context = F.pad(words, (0, 0, max(0, self.context_length - len(words)), 0)).requires_grad_()
+        # The official code starts the other slots at zero. Layer norm then magnifies their first gradients,
+        # which can throw them so far that they stop learning. CoOp's random start does not.
+        shape = max(0, self.context_length - len(words)), words.shape[1]
+        others = torch.zeros(shape) if self.official else 0.02 * torch.randn(shape)
+        context = torch.cat([others.to(words.device), words]).requires_grad_()
         prompts = LearnedPrompts(backbone, context_sequences(backbone, given.classes, len(context)))
         strength = (
             self.strength

@@ -40,7 +40,9 @@ if TYPE_CHECKING:
     from awe_spec.api.verifying import verify as verify
     from awe_spec.core.errors import AweSpecError as AweSpecError
     from awe_spec.core.workspace import Workspace as Workspace
+    from awe_spec.methods.registry import load_plugin as load_plugin
     from awe_spec.photos.classifier import FitOptions as FitOptions
+    from awe_spec.reports.tables import TableOptions as TableOptions
     from awe_spec.serving.model_folder import load_model as load_model
     from awe_spec.spec.fields import Spec as Spec
     from awe_spec.spec.load import load_spec as load_spec
@@ -55,6 +57,7 @@ _HOMES = {
     "FitOptions": "photos.classifier",
     "Selection": "spec.selection",
     "Spec": "spec.fields",
+    "TableOptions": "reports.tables",
     "Workspace": "core.workspace",
     "check_dataset": "api.catalogue",
     "check_method": "testing.method_checks",
@@ -69,6 +72,7 @@ _HOMES = {
     "list_datasets": "api.catalogue",
     "load_checkpoint": "api.tracing",
     "load_model": "serving.model_folder",
+    "load_plugin": "methods.registry",
     "load_spec": "spec.load",
     "plan": "api.planning",
     "predict": "api.predicting",

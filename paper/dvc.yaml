@@ -2,6 +2,9 @@ stages:
   splits-imagenet:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset imagenet
+    - awe-spec splits specs/base-to-new.yaml --dataset imagenet
+    - awe-spec splits specs/cross-dataset.yaml --dataset imagenet
+    - awe-spec splits specs/domain-generalisation.yaml --dataset imagenet
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet
     - awe-spec splits specs/regularisation.yaml --dataset imagenet
     - awe-spec splits specs/robustness.yaml --dataset imagenet
@@ -9,6 +12,9 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset imagenet
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
+    - specs/domain-generalisation.yaml
     - specs/frolic-imagenet.yaml
     - specs/regularisation.yaml
     - specs/robustness.yaml
@@ -22,6 +28,8 @@ stages:
   splits-caltech101:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset caltech101
+    - awe-spec splits specs/base-to-new.yaml --dataset caltech101
+    - awe-spec splits specs/cross-dataset.yaml --dataset caltech101
     - awe-spec splits specs/frolic-ablation.yaml --dataset caltech101
     - awe-spec splits specs/frolic-bias.yaml --dataset caltech101
     - awe-spec splits specs/frolic.yaml --dataset caltech101
@@ -29,6 +37,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset caltech101
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -42,6 +52,8 @@ stages:
   splits-oxford_pets:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset oxford_pets
+    - awe-spec splits specs/base-to-new.yaml --dataset oxford_pets
+    - awe-spec splits specs/cross-dataset.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic-ablation.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic-bias.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic.yaml --dataset oxford_pets
@@ -49,6 +61,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset oxford_pets
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -62,6 +76,8 @@ stages:
   splits-stanford_cars:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset stanford_cars
+    - awe-spec splits specs/base-to-new.yaml --dataset stanford_cars
+    - awe-spec splits specs/cross-dataset.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic-ablation.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic-bias.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic.yaml --dataset stanford_cars
@@ -69,6 +85,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset stanford_cars
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -82,6 +100,8 @@ stages:
   splits-flowers102:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset flowers102
+    - awe-spec splits specs/base-to-new.yaml --dataset flowers102
+    - awe-spec splits specs/cross-dataset.yaml --dataset flowers102
     - awe-spec splits specs/frolic-ablation.yaml --dataset flowers102
     - awe-spec splits specs/frolic-bias.yaml --dataset flowers102
     - awe-spec splits specs/frolic.yaml --dataset flowers102
@@ -89,6 +109,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset flowers102
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -102,6 +124,8 @@ stages:
   splits-food101:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset food101
+    - awe-spec splits specs/base-to-new.yaml --dataset food101
+    - awe-spec splits specs/cross-dataset.yaml --dataset food101
     - awe-spec splits specs/frolic-ablation.yaml --dataset food101
     - awe-spec splits specs/frolic-bias.yaml --dataset food101
     - awe-spec splits specs/frolic.yaml --dataset food101
@@ -109,6 +133,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset food101
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -122,6 +148,8 @@ stages:
   splits-fgvc_aircraft:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset fgvc_aircraft
+    - awe-spec splits specs/base-to-new.yaml --dataset fgvc_aircraft
+    - awe-spec splits specs/cross-dataset.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic-ablation.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic-bias.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic.yaml --dataset fgvc_aircraft
@@ -129,6 +157,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset fgvc_aircraft
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -142,6 +172,8 @@ stages:
   splits-sun397:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset sun397
+    - awe-spec splits specs/base-to-new.yaml --dataset sun397
+    - awe-spec splits specs/cross-dataset.yaml --dataset sun397
     - awe-spec splits specs/frolic-ablation.yaml --dataset sun397
     - awe-spec splits specs/frolic-bias.yaml --dataset sun397
     - awe-spec splits specs/frolic.yaml --dataset sun397
@@ -149,6 +181,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset sun397
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -162,6 +196,8 @@ stages:
   splits-dtd:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset dtd
+    - awe-spec splits specs/base-to-new.yaml --dataset dtd
+    - awe-spec splits specs/cross-dataset.yaml --dataset dtd
     - awe-spec splits specs/frolic-ablation.yaml --dataset dtd
     - awe-spec splits specs/frolic-bias.yaml --dataset dtd
     - awe-spec splits specs/frolic.yaml --dataset dtd
@@ -169,6 +205,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset dtd
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -182,6 +220,8 @@ stages:
   splits-eurosat:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset eurosat
+    - awe-spec splits specs/base-to-new.yaml --dataset eurosat
+    - awe-spec splits specs/cross-dataset.yaml --dataset eurosat
     - awe-spec splits specs/eurosat-ft.yaml --dataset eurosat
     - awe-spec splits specs/eurosat.yaml --dataset eurosat
     - awe-spec splits specs/frolic-ablation.yaml --dataset eurosat
@@ -191,6 +231,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset eurosat
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/eurosat-ft.yaml
     - specs/eurosat.yaml
     - specs/frolic-ablation.yaml
@@ -206,6 +248,8 @@ stages:
   splits-ucf101:
     cmd:
     - awe-spec splits specs/alpha-rules.yaml --dataset ucf101
+    - awe-spec splits specs/base-to-new.yaml --dataset ucf101
+    - awe-spec splits specs/cross-dataset.yaml --dataset ucf101
     - awe-spec splits specs/frolic-ablation.yaml --dataset ucf101
     - awe-spec splits specs/frolic-bias.yaml --dataset ucf101
     - awe-spec splits specs/frolic.yaml --dataset ucf101
@@ -213,6 +257,8 @@ stages:
     - awe-spec splits specs/table4.yaml --dataset ucf101
     deps:
     - specs/alpha-rules.yaml
+    - specs/base-to-new.yaml
+    - specs/cross-dataset.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
@@ -225,9 +271,11 @@ stages:
     wdir: ..
   splits-imagenet_v2:
     cmd:
+    - awe-spec splits specs/domain-generalisation.yaml --dataset imagenet_v2
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_v2
     - awe-spec splits specs/robustness.yaml --dataset imagenet_v2
     deps:
+    - specs/domain-generalisation.yaml
     - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
@@ -237,9 +285,11 @@ stages:
     wdir: ..
   splits-imagenet_sketch:
     cmd:
+    - awe-spec splits specs/domain-generalisation.yaml --dataset imagenet_sketch
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_sketch
     - awe-spec splits specs/robustness.yaml --dataset imagenet_sketch
     deps:
+    - specs/domain-generalisation.yaml
     - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
@@ -249,9 +299,11 @@ stages:
     wdir: ..
   splits-imagenet_a:
     cmd:
+    - awe-spec splits specs/domain-generalisation.yaml --dataset imagenet_a
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_a
     - awe-spec splits specs/robustness.yaml --dataset imagenet_a
     deps:
+    - specs/domain-generalisation.yaml
     - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
@@ -261,9 +313,11 @@ stages:
     wdir: ..
   splits-imagenet_r:
     cmd:
+    - awe-spec splits specs/domain-generalisation.yaml --dataset imagenet_r
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet_r
     - awe-spec splits specs/robustness.yaml --dataset imagenet_r
     deps:
+    - specs/domain-generalisation.yaml
     - specs/frolic-imagenet.yaml
     - specs/robustness.yaml
     outs:
@@ -328,6 +382,147 @@ stages:
     - registry/metrics/alpha-rules.json:
         cache: false
     - registry/plots/alpha-rules.json:
+        cache: false
+    wdir: ..
+  status-base-to-new:
+    cmd: awe-spec status specs/base-to-new.yaml --stamp registry/status/base-to-new.txt
+    always_changed: true
+    deps:
+    - specs/base-to-new.yaml
+    outs:
+    - registry/status/base-to-new.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-base-to-new:
+    cmd:
+    - awe-spec run specs/base-to-new.yaml --bundle
+    - dvc add registry/bundles/base-to-new
+    deps:
+    - specs/base-to-new.yaml
+    - registry/status/base-to-new.txt
+    - registry/splits/imagenet
+    - registry/splits/caltech101
+    - registry/splits/oxford_pets
+    - registry/splits/stanford_cars
+    - registry/splits/flowers102
+    - registry/splits/food101
+    - registry/splits/fgvc_aircraft
+    - registry/splits/sun397
+    - registry/splits/dtd
+    - registry/splits/eurosat
+    - registry/splits/ucf101
+    outs:
+    - registry/results/base-to-new.csv:
+        cache: false
+        persist: true
+    - registry/results/base-to-new.lock.json:
+        cache: false
+        persist: true
+    wdir: ..
+  base-to-new:
+    cmd: awe-spec report registry/results/base-to-new.csv
+    deps:
+    - registry/results/base-to-new.csv
+    - registry/results/base-to-new.lock.json
+    outs:
+    - registry/reports/base-to-new:
+        cache: false
+    - registry/metrics/base-to-new.json:
+        cache: false
+    - registry/plots/base-to-new.json:
+        cache: false
+    wdir: ..
+  status-cross-dataset:
+    cmd: awe-spec status specs/cross-dataset.yaml --stamp registry/status/cross-dataset.txt
+    always_changed: true
+    deps:
+    - specs/cross-dataset.yaml
+    outs:
+    - registry/status/cross-dataset.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-cross-dataset:
+    cmd:
+    - awe-spec run specs/cross-dataset.yaml --bundle
+    - dvc add registry/bundles/cross-dataset
+    deps:
+    - specs/cross-dataset.yaml
+    - registry/status/cross-dataset.txt
+    - registry/splits/imagenet
+    - registry/splits/caltech101
+    - registry/splits/oxford_pets
+    - registry/splits/stanford_cars
+    - registry/splits/flowers102
+    - registry/splits/food101
+    - registry/splits/fgvc_aircraft
+    - registry/splits/sun397
+    - registry/splits/dtd
+    - registry/splits/eurosat
+    - registry/splits/ucf101
+    outs:
+    - registry/results/cross-dataset.csv:
+        cache: false
+        persist: true
+    - registry/results/cross-dataset.lock.json:
+        cache: false
+        persist: true
+    wdir: ..
+  cross-dataset:
+    cmd: awe-spec report registry/results/cross-dataset.csv
+    deps:
+    - registry/results/cross-dataset.csv
+    - registry/results/cross-dataset.lock.json
+    outs:
+    - registry/reports/cross-dataset:
+        cache: false
+    - registry/metrics/cross-dataset.json:
+        cache: false
+    - registry/plots/cross-dataset.json:
+        cache: false
+    wdir: ..
+  status-domain-generalisation:
+    cmd: awe-spec status specs/domain-generalisation.yaml --stamp registry/status/domain-generalisation.txt
+    always_changed: true
+    deps:
+    - specs/domain-generalisation.yaml
+    outs:
+    - registry/status/domain-generalisation.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-domain-generalisation:
+    cmd:
+    - awe-spec run specs/domain-generalisation.yaml --bundle
+    - dvc add registry/bundles/domain-generalisation
+    deps:
+    - specs/domain-generalisation.yaml
+    - registry/status/domain-generalisation.txt
+    - registry/splits/imagenet
+    - registry/splits/imagenet_v2
+    - registry/splits/imagenet_sketch
+    - registry/splits/imagenet_a
+    - registry/splits/imagenet_r
+    outs:
+    - registry/results/domain-generalisation.csv:
+        cache: false
+        persist: true
+    - registry/results/domain-generalisation.lock.json:
+        cache: false
+        persist: true
+    wdir: ..
+  domain-generalisation:
+    cmd: awe-spec report registry/results/domain-generalisation.csv
+    deps:
+    - registry/results/domain-generalisation.csv
+    - registry/results/domain-generalisation.lock.json
+    outs:
+    - registry/reports/domain-generalisation:
+        cache: false
+    - registry/metrics/domain-generalisation.json:
+        cache: false
+    - registry/plots/domain-generalisation.json:
         cache: false
     wdir: ..
   status-eurosat-ft:

@@ -3,6 +3,12 @@
 # The AWE paper's Table 4. Its per-dataset tables are the paper's Tables 5 to 15.
 # Cost: 460 fine-tunings, 5.0 EFLOP and 180 GB of disk, besides 51 GB of downloads and ImageNet.
 # It needs a GPU. `awe-spec plan` gives the time on your device.
+# Rehearse first. This runs every method on EuroSAT, in about two minutes on a CPU. Its accuracies mean nothing:
+#   awe-spec run specs/table4.yaml --set name=rehearsal --set backbones=ViT-B-32/openai --set datasets=eurosat \
+#     --set 'protocol.shots=[1,2]' --set 'methods.*.shots=[1,2]' --set protocol.seeds=1 \
+#     --set protocol.max_eval_images=100 --set 'methods.*.steps=4' --set 'methods.*.epochs=2' \
+#     --set 'methods.*.alpha_step=0.5'
+#   awe-spec verify registry/results/rehearsal.csv --sample 5
 # The paper's averages at 16 shots: zero-shot 68.05, lp 79.29, ft 80.49, tip-adapter-f 79.43,
 # awe-lp 81.14, awe-ft 82.39.
 # Compare the awe-*-pooled rows with those: they choose one alpha from all five seeds' shots, as the

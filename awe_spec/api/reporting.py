@@ -1,24 +1,33 @@
 """`awe-spec report` and `compare`."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
 from awe_spec.core.errors import AweSpecError, suggest
 from awe_spec.core.hashing import digest
+from awe_spec.core.units import shots_text
 from awe_spec.core.workspace import Workspace
 from awe_spec.provenance.stored_results import Source, open_results
 from awe_spec.reports import formats
-from awe_spec.reports.compare import Difference, difference_tables, differences
+from awe_spec.reports.chosen_settings import chosen_tables
+from awe_spec.reports.compare import Correctness, Difference, corrected, difference_tables, differences
+from awe_spec.reports.costs import cost_tables
 from awe_spec.reports.dvc_metrics import write_dvc_files
 from awe_spec.reports.folder import write_report
 from awe_spec.reports.published import against_published
 from awe_spec.reports.study import Study
-from awe_spec.reports.tables import Table, tables
-from awe_spec.results.lock import Grid
+from awe_spec.reports.tables import Table, TableOptions, tables
+from awe_spec.results.lock import Grid, Result
+from awe_spec.results.predictions import Predictions
 from awe_spec.results.rows import Row, added_by_hand, describe_stale, read_rows
+from awe_spec.results.timings import read_timings
 
 if TYPE_CHECKING:
     import pandas
@@ -49,17 +58,25 @@ def report(
     kinds: Sequence[str] = (),
     against_paper: bool = False,
     out: str | Path | None = None,
+    imported: Sequence[str | Path] = (),
+    options: TableOptions | None = None,
+    figure_titles: bool = True,
+    cost: bool = False,
 ) -> Report:
     """Write tables, figures and a page, by default under registry/reports/.
 
     `source` is a spec or a results file. `kinds` chooses among md, tex, csv, json, pdf, svg, png
-    and html; by default all are written.
+    and html; by default all are written. `imported` names other results files to show beside these.
+    `cost` adds tables and a figure of what each model took to make.
     """
     workspace, kinds = workspace or Workspace(), [kind.lower() for kind in kinds] or _KINDS
     if unknown := [kind for kind in kinds if kind not in _KINDS]:
         raise AweSpecError(f"There is no format '{unknown[0]}'. {suggest(unknown[0], _KINDS)}")
-    study = open_study(source, workspace)
-    sets = {"tables": tables(study)} | ({"against-paper": against_published(study)} if against_paper else {})
+    study = open_study(source, workspace, [Path(file) for file in imported])
+    sets = {"tables": [*tables(study, options), *chosen_tables(study)]}
+    timings = read_timings(study.name, workspace) if cost else None
+    sets |= {} if timings is None else {"costs": list(cost_tables(study, timings))}
+    sets |= {"against-paper": against_published(study)} if against_paper else {}
     found = [table for each in sets.values() for table in each]
     contents = {
         f"{name}.{kind}": formats.BY_SUFFIX[kind](each).encode()
@@ -73,13 +90,13 @@ def report(
         from awe_spec.reports.figures.drawing import draw_figures
         from awe_spec.reports.page import html_page
 
-        figures = draw_figures(study, pictures)
+        figures = draw_figures(study, pictures, figure_titles, timings)
         contents |= {name: content for name, content in figures.items() if name.rpartition(".")[2] in kinds}
         contents |= {"index.html": html_page(study, found, figures).encode()} if "html" in kinds else {}
     folder = Path(out) if out else workspace.reports / study.name
     edition = digest([study.grid.model_dump(), study.notes, [row.model_dump() for row in study.rows]])[:16]
     write_report(folder, contents, edition, own_folder=folder.resolve().parent == workspace.reports)
-    if not out:
+    if not out and not imported:
         write_dvc_files(study, workspace.reports.parent)
     return Report(found, [folder / name for name in contents])
 
@@ -116,9 +133,8 @@ def compare(
     for study, name in (each for pair in pairs for each in zip((first, second), pair, strict=True)):
         if name not in study.methods:
             raise AweSpecError(f"{study.name} has no method '{name}'. {suggest(name, study.methods)}")
-    found = [
-        each for method, other_method in pairs for each in differences(first, method, second, other_method)
-    ]
+    correct = _stored_correctness(workspace)
+    found = corrected([each for one, two in pairs for each in differences(first, one, second, two, correct)])
     if not found:
         raise AweSpecError(
             " ".join(
@@ -132,6 +148,21 @@ def compare(
     return Comparison(found, difference_tables(found, first, second))
 
 
+def _stored_correctness(workspace: Workspace) -> Correctness:
+    from awe_spec.runtime.store import Store
+
+    store = Store(workspace)
+
+    def correct(row: Row) -> NDArray[np.bool] | None:
+        if not (isinstance(row, Result) and row.evaluation and (tensors := store.tensors(row.evaluation))):
+            return None
+        # Under the same key, other hardware may have made other predictions.
+        same = store.values(row.evaluation)["predictions"] == row.predictions
+        return Predictions.stored(tensors).correct if same else None
+
+    return correct
+
+
 def summary(rows: Sequence[Row], spec: Spec, styled: bool = False) -> str:
     """The tables of what a run has just done, without the cells outside its slice."""
     return (
@@ -141,12 +172,21 @@ def summary(rows: Sequence[Row], spec: Spec, styled: bool = False) -> str:
     )
 
 
-def open_study(source: Source, workspace: Workspace) -> Study:
+def open_study(source: Source, workspace: Workspace, imported: Sequence[Path] = ()) -> Study:
+    """A spec's or a results file's rows, judged for staleness, with those of the `imported` files."""
     stored = open_results(source, workspace)
     if not stored.file.is_file() or not (rows := read_rows(stored.file)):
         raise AweSpecError(f"{stored.file}: there are no results yet. Run the spec first.")
+    if repeated := [label for label, count in Counter(row.label for row in rows).items() if count > 1]:
+        _, _, eval_set, method, k, seed = repeated[0]
+        raise AweSpecError(
+            f"{stored.file}: has two rows for {method} on {eval_set} at {shots_text(k)} and seed {seed}. "
+            "Remove one, or give it another method name or seed."
+        )
+    taken = {row.method for row in rows} | set(stored.grid.shots if stored.grid else ())
+    others = [row for file in imported for row in _imported_rows(file, workspace, taken)]
     if (lock := stored.lock) is None:
-        return Study(stored.file.stem, rows, stored.grid)
+        return Study(stored.file.stem, rows, stored.grid, imported=others)
     added, on_file = (
         added_by_hand(rows, lock.results),
         {(row.label, row.run_id, row.accuracy) for row in rows},
@@ -159,6 +199,21 @@ def open_study(source: Source, workspace: Workspace) -> Study:
         for result in lock.results
         if result.label in listed
     ]
-    study = Study(stored.file.stem, lock.results, lock=lock, added=added)
+    study = Study(stored.file.stem, lock.results, lock=lock, added=added, imported=others)
     study.notes += stored.notes
     return study
+
+
+def _imported_rows(file: Path, workspace: Workspace, taken: set[str]) -> list[Row]:
+    """The file's current rows. A method whose name is `taken` gets the file's name after its own."""
+    if file.suffix.lower() != ".csv" or not file.is_file():
+        raise AweSpecError(f"{file}: there is no such CSV file to import. Name a results file.")
+    other = open_study(file, workspace)
+    for sentence in describe_stale(other.stale):
+        log.warning("Left out of %s: %s", file, sentence)
+    names = {row.method: row.method for row in other.rows}
+    for method in names:
+        while names[method] in taken:
+            names[method] += f" ({file.stem})"
+        taken.add(names[method])
+    return [row.model_copy(update={"method": names[row.method]}) for row in other.rows]

@@ -17,6 +17,7 @@ from awe_spec.provenance.staleness import Judge
 from awe_spec.results.lock import Lock, stored_lock, write_results
 from awe_spec.results.merging import merged
 from awe_spec.results.rows import Row, added_by_hand, describe_stale, read_rows
+from awe_spec.results.timings import Timing, add_timings
 from awe_spec.runtime.precision import precisions_of, refuse_mixed_precision
 from awe_spec.runtime.runners import EndedCells
 from awe_spec.runtime.store import Store
@@ -42,6 +43,7 @@ class ResultsWriter:
             refuse_mixed_precision(plan, earlier.precisions(), "An earlier run")
         self._rows_on_file()
         self._view: MlflowView | None = None
+        self._timings: dict[str, Timing] = {}
         self._track, self._logging, self._saved_at = track, True, time.monotonic()
 
     def open_mlflow(self) -> None:
@@ -66,6 +68,9 @@ class ResultsWriter:
 
     def _add(self, cell: Cell) -> None:
         result = add_result(self.lock, cell, self._store)
+        records = [self._store.record(task.key) for task in cell.training_tasks]
+        if timing := Timing.of([record.usage if record else {} for record in records]):
+            self._timings[result.run_id] = timing
         try:
             if self._view and self._logging:
                 self._view.log(result, self.lock)
@@ -110,7 +115,9 @@ class ResultsWriter:
                     earlier, self._spec, self._workspace, self._plan.cells, precisions_of(self._plan)
                 )
                 lock = merged(lock, earlier, judge.marked(others))
-            return lock, write_results(lock, self._workspace, added)
+            path = write_results(lock, self._workspace, added)
+            add_timings(lock.name, self._workspace, self._timings, {each.run_id for each in lock.results})
+            return lock, path
 
     def _rows_on_file(self) -> list[Row]:
         path = self._workspace.results / f"{self.lock.name}.csv"

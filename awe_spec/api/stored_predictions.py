@@ -43,6 +43,7 @@ def predictions(
     cell = next(each for each in plan.cells if each.label == result.label)
     if changed := changed_inputs(result, cell):
         raise AweSpecError(f"{result.run_id} is stale (changed: {', '.join(changed)}). Run its spec again.")
+    cell = cell.settled(result.chosen)
     if (tensors := store.tensors(cell.evaluation.key)) is None:
         with workspace.in_use():
             executor = Executor(PendingTasks(plan.with_cells([cell]), store), store, workspace, progress)

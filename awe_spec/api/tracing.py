@@ -27,7 +27,7 @@ def _lineage(lock: Lock, result: Result, workspace: Workspace) -> dict[str, Any]
     basis = lock.basis_of(result)
     manifests = f"registry/splits/{result.dataset}"
     data = {"manifest": f"{manifests}/dataset.json", "digest": basis.datasets[result.dataset].manifest}
-    if result.shots:
+    if result.shots and "shot_lists" not in basis.dataset(result.dataset):
         data["shots"] = f"the first {result.shots} of each class in {manifests}/seed-{result.seed}.json"
     file = Store(workspace).tensor_file(result.checkpoint)
     return {
@@ -76,7 +76,7 @@ def load_checkpoint(run_id: str, workspace: Workspace | None = None, *, device: 
             f"{backbone.weights.path}: not the weights that {result.run_id} was trained from. Restore them."
         )
     fitted_on = result.fitted_on or result.dataset
-    method = spec.entries[0].method.for_dataset(fitted_on.partition("/")[0])
+    method = spec.entries[0].candidate(result.chosen).method.for_dataset(fitted_on.partition("/")[0])
     provenance = {
         key: value
         for key, value in _lineage(lock, result, workspace).items()

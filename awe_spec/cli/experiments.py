@@ -14,6 +14,7 @@ from awe_spec.cli.options import (
     Devices,
     Methods,
     Overrides,
+    Plugins,
     Seeds,
     Shots,
     SpecFile,
@@ -45,6 +46,7 @@ def run(
     methods: Methods = None,
     shots: Shots = None,
     seeds: Seeds = None,
+    plugins: Plugins = None,
 ) -> None:
     """Compute the cells that are not cached, record all in the registry and MLflow, and show them."""
     from awe_spec.api.reporting import summary
@@ -85,6 +87,7 @@ def plan(
     methods: Methods = None,
     shots: Shots = None,
     seeds: Seeds = None,
+    plugins: Plugins = None,
 ) -> None:
     """Run nothing: show the tasks, what is cached or missing, and the time and disk needed."""
     from humanize import metric
@@ -126,6 +129,8 @@ def plan(
 
 
 @commands.command()
-def schema() -> None:
+def schema(
+    plugins: Plugins = None,
+) -> None:
     """Print the JSON Schema of specs, for editors."""
     print(json.dumps(awe_spec.spec_schema(), indent=1))

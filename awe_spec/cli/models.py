@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import awe_spec
-from awe_spec.cli.options import Device, Track
+from awe_spec.cli.options import Device, Plugins, Track
 from awe_spec.core.errors import first_few
 
 commands = typer.Typer()
@@ -33,6 +33,7 @@ def fit(
     device: Device = "auto",
     track: Track = True,
     replace: Replace = False,
+    plugins: Plugins = None,
 ) -> None:
     """Make a classifier from a folder of photos."""
     options = awe_spec.FitOptions(backbone, prompts or (), method, minutes, device)
@@ -64,6 +65,7 @@ def predict(
     kind: Annotated[Literal["csv", "json"], typer.Option("--format")] = "csv",
     top_k: Annotated[int, typer.Option(min=1, help="Rows for each image.")] = 1,
     device: Device = "auto",
+    plugins: Plugins = None,
 ) -> None:
     """Classify images. Exits 1 if any could not be read."""
     from awe_spec.results.rows import csv_text
@@ -92,6 +94,11 @@ def predict(
 
 
 @commands.command()
-def export(run_id: str, out: Out, replace: Replace = False) -> None:
+def export(
+    run_id: str,
+    out: Out,
+    replace: Replace = False,
+    plugins: Plugins = None,
+) -> None:
     """Write a result's model as a self-contained folder."""
     print(f"Model: {awe_spec.export(run_id, out, replace=replace)}")

@@ -5,11 +5,24 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import awe_spec
+
 if TYPE_CHECKING:
     from awe_spec import Selection
 
 _SLICE = "Run a slice (each may be repeated)"
 
+
+def _load_plugins(files: list[Path] | None) -> None:
+    for file in files or ():
+        awe_spec.load_plugin(file)
+
+
+# Loaded as the command line is read, so no command needs to look at the value.
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", callback=_load_plugins, help="A Python file with your own methods."),
+]
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
 Overrides = Annotated[
     list[str] | None,

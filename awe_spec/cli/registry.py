@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import awe_spec
-from awe_spec.cli.options import Data, Device, Overrides, SpecFile
+from awe_spec.cli.options import Data, Device, Overrides, Plugins, SpecFile
 from awe_spec.core.units import shots_text
 
 commands = typer.Typer()
@@ -22,6 +22,7 @@ def splits(
     accept: Annotated[
         list[str] | None, typer.Option(metavar="DATASET", help="Pin this dataset afresh, as it is now.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Check the data and write the k-shot manifests."""
     loaded = awe_spec.load_spec(spec, overrides or ())
@@ -43,6 +44,7 @@ def verify(
     overrides: Overrides = None,
     data: Data = None,
     device: Device = "auto",
+    plugins: Plugins = None,
 ) -> None:
     """Recompute results without the cache, and compare. Exits 1 on a mismatch."""
     chosen = awe_spec.load_spec(target, overrides) if overrides else target
@@ -77,6 +79,7 @@ def status(
     stamp: Annotated[
         Path | None, typer.Option(help="For DVC: a file to change whenever a result is stale.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Say which results are current, which are stale because an input changed, and which are missing."""
     from awe_spec.results.rows import describe_stale
@@ -91,7 +94,10 @@ def status(
 
 
 @commands.command()
-def lineage(run_id: str) -> None:
+def lineage(
+    run_id: str,
+    plugins: Plugins = None,
+) -> None:
     """Show everything that a result rested on."""
     from ruamel.yaml import YAML
 
@@ -103,7 +109,12 @@ def lineage(run_id: str) -> None:
 
 
 @commands.command()
-def predictions(run_id: str, data: Data = None, device: Device = "auto") -> None:
+def predictions(
+    run_id: str,
+    data: Data = None,
+    device: Device = "auto",
+    plugins: Plugins = None,
+) -> None:
     """Print a result's test images as CSV: path, label, prediction and confidence."""
     from awe_spec.results.rows import csv_text
 
@@ -119,6 +130,7 @@ def init(
         typer.Argument(help="Spec files, or names of shipped specs. By default those under specs/."),
     ] = None,
     pipeline: Annotated[Path, typer.Option(help="The pipeline file to write.")] = Path("dvc.yaml"),
+    plugins: Plugins = None,
 ) -> None:
     """Set this folder up as a study: git, DVC and a pipeline. Repeat it after adding a spec or dataset."""
     stages = awe_spec.init(specs=specs or (), pipeline=pipeline)
@@ -128,6 +140,7 @@ def init(
 @commands.command()
 def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Delete stored outputs that no spec needs."""
     from awe_spec.core.units import size_text
@@ -137,6 +150,8 @@ def clean(
 
 
 @commands.command()
-def rebuild_mlflow() -> None:
+def rebuild_mlflow(
+    plugins: Plugins = None,
+) -> None:
     """Rebuild the MLflow database from the stored results."""
     print(f"MLflow has all {awe_spec.rebuild_mlflow()} results.")

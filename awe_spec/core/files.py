@@ -1,5 +1,7 @@
 """Writes that leave either the whole new file or the old one, and reads of users' text."""
 
+import csv
+import io
 import json
 import os
 import shutil
@@ -75,6 +77,28 @@ def read_limited(path: Path, max_bytes: int, error: type[AweSpecError]) -> bytes
         return path.read_bytes()
     except OSError as cause:
         raise error(f"{path}: cannot be read ({cause.strerror}). Check the path.") from None
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """In UTF-8, or in the UTF-16 that Windows programs may write."""
+    content = read_limited(path, max_bytes, DataError)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as cause:
+        line = content[: cause.start].count(b"\n") + 1
+        raise DataError(f"{path}:{line}: is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_table(path: Path, max_bytes: int) -> dict[int, list[str]]:
+    """The cells of a CSV file's lines that are not blank, by line number. Semicolons or tabs will also do."""
+    text = read_text(path, max_bytes)
+    first = text.lstrip().partition("\n")[0]
+    delimiter = max(",;\t", key=first.count)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        return {reader.line_num: cells for cells in reader if any(map(str.strip, cells))}  # noqa: B035
+    except csv.Error as cause:
+        raise DataError(f"{path}:{reader.line_num}: is not CSV ({cause}). Save it as CSV.") from None
 
 
 def read_json(path: Path, max_bytes: int = 512 << 20) -> Any:

@@ -52,6 +52,9 @@ class ImageSet:
             self if count is None or count >= len(self) else ImageSet(self.files[:count], self.labels[:count])
         )
 
+    def at(self, places: Sequence[int]) -> ImageSet:
+        return ImageSet([self.files[place] for place in places], [self.labels[place] for place in places])
+
     def largest_class(self, classes: int) -> int:
         """How many images the largest class has."""
         return max(Counter(self.labels).values(), default=len(self) // classes)
@@ -81,3 +84,13 @@ class AbsentImages(ImageSet):
 
     def first(self, count: int | None) -> ImageSet:
         return AbsentImages(self.pool, min(len(self), count or len(self)))
+
+
+class Pools(NamedTuple):
+    """How a set of test images divides into parts that a method must handle apart."""
+
+    recipe: str
+    """A digest of how they were drawn."""
+    sizes: Sequence[Sequence[int]]
+    """For each draw, the sizes of its batches."""
+    are_streams: bool

@@ -97,6 +97,20 @@ class Manifests:
         self._documents[path] = header | {"columns": "shot, label, path, sha256", "shots": shots}
         return drawn
 
+    def pin_list(self, name: str, source: Path, groups: list[list[Entry]]) -> list[list[Entry]]:
+        """Check shots that were read from a list against the manifest of this name, and hand them back."""
+        path = self._folder / name
+        rows = sorted(
+            (rank, label, image) for group in groups for rank, (image, label) in enumerate(group, 1)
+        )
+        files = self._hashes.identify(image for _, _, image in rows)
+        shots = [[*row, file.sha256] for row, file in zip(rows, files, strict=True)]
+        if (stored := self._stored(path)) and stored.get("shots") != shots:
+            raise self._mismatch(path, f"{source} lists other images, or they have changed")
+        header = {"version": MANIFEST_VERSION, "dataset": self._name, "list": source.name}
+        self._documents[path] = header | {"columns": "shot, label, path, sha256", "shots": shots}
+        return groups
+
     def add(self, name: str, document: dict[str, Any]) -> None:
         self._documents[self._folder / name] = document
 

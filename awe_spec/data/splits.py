@@ -2,15 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from awe_spec.core.errors import DataError, first_few
-from awe_spec.data.dataset import AbsentImages, ImageSet, Listing
+from awe_spec.data.dataset import AbsentImages, Entry, ImageSet, Listing
 from awe_spec.data.draws import draw_stratified
 from awe_spec.data.hash_cache import HashCache
 from awe_spec.data.images import ImageFile
 from awe_spec.data.manifests import Manifests
 from awe_spec.data.text import spoken
+
+type Draw = tuple[int, int]
+"""A seed, and the number of shots that its images are for."""
+ANY_SHOTS = 0
+"""In a draw, says that the first k images of a class are its k shots, for every k."""
 
 
 class Splits:
@@ -35,8 +40,8 @@ class Splits:
     has_class_names = True
     """False where `classes` only holds their places."""
 
-    def __init__(self, draws: Mapping[int, Sequence[Sequence[ImageFile]]]) -> None:
-        """For each seed, each class's training images in order."""
+    def __init__(self, draws: Mapping[Draw, Sequence[Sequence[ImageFile]]]) -> None:
+        """For each draw, each class's training images in order."""
         self._draws = draws
         self._sets: dict[tuple[int, ...], ImageSet] = {}
 
@@ -58,7 +63,7 @@ class Splits:
 
     def _between(self, seed: int, k: int, start: int, stop: int) -> ImageSet:
         if (seed, k, start, stop) not in self._sets:
-            groups = [group[:k] for group in self._draws[seed]]
+            groups = [group[:k] for group in self._draws.get((seed, k)) or self._draws[seed, ANY_SHOTS]]
             chosen = sorted(
                 (rank, label)
                 for label, group in enumerate(groups)
@@ -91,7 +96,7 @@ class Splits:
             )
 
     def refuse_two_labels(self) -> None:
-        drawn = [self.shots(seed, self.depth) for seed in self._draws]
+        drawn = [self.shots(seed, k or self.depth) for seed, k in self._draws]
         first: dict[str, tuple[ImageFile, int]] = {}
         for images in (self.val, self.test, *drawn):
             for file, label in zip(images.files, images.labels, strict=True):
@@ -135,16 +140,17 @@ class PinnedSplits(Splits):
         listing: Listing,
         manifests: Manifests,
         hashes: HashCache,
-        seeds: Sequence[int],
+        draw: Callable[[int], Mapping[Draw, list[list[Entry]]]],
         depth: int,
         caps: Mapping[str, int | None],
     ) -> None:
+        """`draw` gives the shots, once it is told the most that any class can have."""
         self.name, self.classes, self.synsets = name, listing.classes, listing.synsets
         counts = Counter(entry.label for entry in listing.parts["train"])
         self.class_sizes = [counts[label] for label in range(len(self.classes))]
         self.depth = min(depth, max(self.class_sizes))
         self.digest = manifests.pin_dataset()
-        draws = {seed: manifests.draw(seed, depth) for seed in seeds if depth}
+        draws = draw(self.depth) if depth else {}
         held = {
             part: draw_stratified(listing.parts[part], len(self.classes), caps[part])
             for part in ("val", "test")
@@ -157,7 +163,7 @@ class PinnedSplits(Splits):
         )
         files = dict(zip(used, hashes.identify(entry.path for entry in used), strict=True))
         super().__init__(
-            {seed: [[files[entry] for entry in group] for group in groups] for seed, groups in draws.items()}
+            {key: [[files[entry] for entry in group] for group in groups] for key, groups in draws.items()}
         )
         # Ordered by content, because the order of paths would give the labels away.
         ordered = (sorted(entries, key=lambda entry: files[entry].sha256) for entries in held.values())

@@ -9,13 +9,14 @@ from awe_spec.core.workspace import Workspace
 from awe_spec.data.catalogue.entries import catalogue
 from awe_spec.data.catalogue.fetching import fetch_missing
 from awe_spec.data.catalogue.layouts import departures, list_catalogued
-from awe_spec.data.dataset import Listing
+from awe_spec.data.dataset import Entry, Listing
 from awe_spec.data.hash_cache import HashCache
 from awe_spec.data.images import ImageFile
 from awe_spec.data.manifests import Manifests
 from awe_spec.data.own import STORED_SPLIT_VERSION, list_own, list_own_test_set
+from awe_spec.data.shot_lists import ShotLists, list_manifest_name, list_path
 from awe_spec.data.split_file import split_document
-from awe_spec.data.splits import AbsentSplits, PinnedSplits, Splits
+from awe_spec.data.splits import ANY_SHOTS, AbsentSplits, Draw, PinnedSplits, Splits
 from awe_spec.data.support import support_set
 from awe_spec.spec.fields import DatasetEntry, EvalSet, Spec
 
@@ -68,7 +69,13 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
         )
     hashes = HashCache(listing.folder, workspace.cache)
     manifests = Manifests(dataset.name, listing, workspace.splits / dataset.name, hashes, fresh=accept)
-    splits = PinnedSplits(dataset.name, listing, manifests, hashes, protocol.seeds, depth, protocol.caps)
+
+    def draw(most: int) -> dict[Draw, list[list[Entry]]]:
+        if isinstance(dataset, DatasetEntry) and dataset.shot_lists:
+            return _listed_shots(dataset.shot_lists, most, spec, listing, manifests)
+        return {(seed, ANY_SHOTS): manifests.draw(seed, depth) for seed in protocol.seeds}
+
+    splits = PinnedSplits(dataset.name, listing, manifests, hashes, draw, depth, protocol.caps)
     splits.departures = unusual
     hashes.save()
     _check_shots(splits, min(depth, 1) if protocol.short_classes == "allow" else depth)
@@ -85,6 +92,25 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
     if write:
         manifests.write()
     return splits
+
+
+def _listed_shots(
+    pattern: str, most: int, spec: Spec, listing: Listing, manifests: Manifests
+) -> dict[Draw, list[list[Entry]]]:
+    shots = sorted({min(k, most) for entry in spec.entries for k in spec.shots_of(entry)} - {0})
+    files = {
+        (seed, k): spec.locate(list_path(pattern, seed, k)) for seed in spec.protocol.seeds for k in shots
+    }
+    if len(set(files.values())) < len(files):
+        raise DataError(
+            f"{pattern}: each seed and number of shots needs a list of its own. "
+            "Put {seed} and {shots} in `shot_lists`."
+        )
+    lists = ShotLists(listing)
+    return {
+        (seed, k): manifests.pin_list(list_manifest_name(pattern, seed, k), file, lists.read(file, k))
+        for (seed, k), file in files.items()
+    }
 
 
 def _list_own(dataset: EvalSet, images: str, spec: Spec, workspace: Workspace, accept: bool) -> Listing:

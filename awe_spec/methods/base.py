@@ -69,6 +69,8 @@ class Method(Settings):
     """False if `logits` only marks the chosen class, so that its softmax would mean nothing."""
     classifies_new_images: ClassVar[bool] = True
     """False if it only labels the images that it was fitted on."""
+    reads_streams: ClassVar[bool] = False
+    """Whether it takes a stream whole and in order, never looking ahead. Others get each batch alone."""
     tuned_on: ClassVar[frozenset[str]] = frozenset()
     """The catalogue datasets on which its defaults were chosen. Reports mark its results there."""
 

@@ -146,6 +146,8 @@ class Given(ClassText):
     pool: Images | None = field(default=None, repr=False)
     trainings: Trainings = field(default_factory=Trainings, repr=False, compare=False)
     """How far each of this fit's calls to `optimise` has come."""
+    is_stream: bool = False
+    """Whether the unlabelled images are in their order of arrival. Otherwise it means nothing."""
 
     @property
     def shots(self) -> Labelled:

@@ -4,10 +4,13 @@ import importlib
 import inspect
 import marshal
 import pkgutil
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from traceback import extract_tb
 
 from awe_spec.core.errors import SpecError
 from awe_spec.core.hashing import digest, file_digest
@@ -20,6 +23,7 @@ _methods: dict[str, type[Method]] = {}
 _rules: dict[str, type[Rule]] = {}
 _names: dict[type, str] = {}
 _sources: dict[type, str] = {}
+_files: dict[str, Path] = {}
 
 
 def register[Registered: type[Method] | type[Rule]](name: str) -> Callable[[Registered], Registered]:
@@ -41,6 +45,38 @@ def register[Registered: type[Method] | type[Rule]](name: str) -> Callable[[Regi
     return decorate
 
 
+def load_plugin(file: str | Path) -> None:
+    """Run a Python file that registers methods or rules, so that specs can name them."""
+    path = Path(file).resolve()
+    name = f"awe_spec_plugin_{path.stem}"  # so that it hides no installed module
+    if _files.get(name, path) != path:
+        raise SpecError(f"{file}: has the same name as the plug-in {_files[name]}. Rename one.")
+    if name in _files:
+        return
+    if not path.is_file() or path.suffix != ".py":
+        raise SpecError(f"{file}: there is no such Python file. Name the .py file that registers the method.")
+    _import_all()
+    found = spec_from_file_location(name, path)
+    assert found and found.loader
+    sys.modules[name] = module = module_from_spec(found)
+    try:
+        found.loader.exec_module(module)
+    except Exception as cause:
+        lines = [frame.lineno for frame in extract_tb(cause.__traceback__) if frame.filename == str(path)]
+        place = f"{file}:{lines[-1]}" if lines else file
+        raise SpecError(
+            f"{place}: the plug-in fails with {type(cause).__name__}: {cause}. Fix it."
+        ) from cause
+    if not any(cls.__module__ == name for cls in _names):
+        raise SpecError(f"{file}: registers no method or rule. Decorate its class with @register('NAME').")
+    _files[name] = path
+
+
+def plugin_file(part: Method | Rule) -> Path | None:
+    """The file that it was loaded from, if `load_plugin` did that."""
+    return _files.get(type(part).__module__)
+
+
 def _source_digest(cls: type) -> str:
     try:
         return file_digest(Path(inspect.getfile(cls)))
@@ -59,9 +95,11 @@ def code_of(part: Method | Rule) -> list[object]:
 
 
 def origin_of(part: Method | Rule) -> dict[str, str] | None:
-    """The module of a plug-in, and its package and version if it was installed as one."""
+    """A plug-in's file or module, and its package and version if it was installed as one."""
     if type(part) not in _sources:
         return None
+    if file := plugin_file(part):
+        return {"file": file.name}
     module = type(part).__module__
     for plugin in entry_points(group=ENTRY_POINT_GROUP):
         if plugin.dist and plugin.module.partition(".")[0] == module.partition(".")[0]:

@@ -1,5 +1,6 @@
 """Frozen features of images: read from the cache, or embedded and added to it."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class FeatureSource:
     def __init__(self, backbone: Backbone, folder: Path | None) -> None:
         self.backbone = backbone
         self.on_embedded: Callable[[int], None] = lambda count: None
+        self.seconds_embedding = 0.0
         self.key = digest([EMBEDDING_VERSION, backbone.image.key, backbone.precision])[:32]
         self._folder = folder
         self._caches: dict[Path, FeatureCache] = {}
@@ -102,6 +104,7 @@ class FeatureSource:
     def _embed(
         self, files: Sequence[ImageFile], places: Sequence[int], view: View | None, projected: bool
     ) -> Tensor:
+        started = time.perf_counter()
         cropper = self._centres(files) if view is None else self.cropper(files)
         made = self.backbone.image.frozen(projected).embed(
             places, lambda part, spread: cropper.finish(cropper.prepare(part, [view] * len(part), spread))
@@ -110,4 +113,6 @@ class FeatureSource:
         for batch in made:
             batches.append(batch)
             self.on_embedded(len(batch))
-        return torch.cat(batches).cpu()
+        features = torch.cat(batches).cpu()
+        self.seconds_embedding += time.perf_counter() - started
+        return features

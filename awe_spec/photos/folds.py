@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.images import ImageFile
-from awe_spec.data.splits import Splits
+from awe_spec.data.splits import ANY_SHOTS, Splits
 
 SEED = 1
 
@@ -16,7 +16,7 @@ class Photos(Splits):
         self, name: str, classes: list[str], train: Sequence[Sequence[ImageFile]], test: ImageSet
     ) -> None:
         self.name, self.classes, self.test = name, classes, test
-        super().__init__({SEED: train})
+        super().__init__({(SEED, ANY_SHOTS): train})
         self.class_sizes = [len(files) for files in train]
         self.depth = max(self.class_sizes)
         self.val, self.synsets, self.digest = ImageSet([], []), [], name

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from awe_spec.core.errors import DataError, SpecError
 from awe_spec.core.units import shots_text
 from awe_spec.data.dataset import ImageSet
+from awe_spec.data.shot_folds import shot_folds
 from awe_spec.data.splits import Splits
 from awe_spec.methods import HeldOut, OtherDatasets, Validation
 from awe_spec.methods.given import Use
@@ -16,6 +17,7 @@ from awe_spec.results.rows import LabelsUsed
 from awe_spec.spec.method_entry import MethodEntry
 from awe_spec.tasks.choose_alpha import ChooseAlpha
 from awe_spec.tasks.embed_text import EmbedText
+from awe_spec.tasks.evaluate import Evaluate
 from awe_spec.tasks.fit import Fit
 from awe_spec.tasks.scored import Target
 from awe_spec.tasks.sweep import Sweep
@@ -70,6 +72,25 @@ class MethodTasks:
             {name + suffix: sweep for name, each in sweeps.items() for suffix, sweep in each.items()},
             self._labels_used(list(needs.values())),
         )
+
+    def trials(
+        self, select: str, dataset: Splits, k: int, seed: int, others: Sequence[Splits]
+    ) -> list[Evaluate]:
+        """Its scores on the images that choose among settings: the validation set, or each fold of shots."""
+        if select == "val":
+            held_out = [(dataset, k, Target("validation set", self._validation_set(dataset)))]
+        elif k < 2:
+            raise DataError(f"{dataset.name} has one shot a class, too few to cross-validate. Add images.")
+        else:
+            held_out = [
+                (fold, fold.depth, Target("shots", fold.held_out(seed))) for fold in shot_folds(dataset, k)
+            ]
+        return [
+            self.evaluation(self.model(part, shots, seed, others), target) for part, shots, target in held_out
+        ]
+
+    def evaluation(self, model: ModelTasks, target: Target) -> Evaluate:
+        return Evaluate(model.fit.title, self.source, model.fit, target, model.alpha)
 
     def sweep(self, fit: Fit, target: Target, tempered: bool = False) -> Sweep:
         alphas = self.entry.rule.grid() if self.entry.rule else alpha_grid(0.1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from awe_spec.planning.cell import Cell
-from awe_spec.tasks.task import Task
+from awe_spec.tasks.task import Task, arithmetic
 
 
 @dataclass
@@ -26,13 +26,7 @@ class Partition:
     stages: tuple[Stage, Stage] = field(default_factory=lambda: (Stage(), Stage()))
 
     def gflop(self) -> float:
-        tasks = [task for stage in self.stages for task in stage.tasks if not task.runs_anywhere]
-        views = (
-            len(request.images) * request.features.views * task.source.backbone.cost.image_gflop
-            for task in tasks
-            for request in task.feature_requests()
-        )
-        return sum(task.gflop() for task in tasks) + max(views, default=0)
+        return arithmetic([task for stage in self.stages for task in stage.tasks if not task.runs_anywhere])
 
 
 def divide(cells: Sequence[Cell]) -> list[Partition]:

@@ -1,6 +1,7 @@
 """Expanding a spec, or a slice of it, into cells."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from awe_spec.core.errors import DataError, SpecError
@@ -15,8 +16,9 @@ from awe_spec.planning.plan import Plan
 from awe_spec.spec.class_protocols import divide_classes
 from awe_spec.spec.fields import DatasetEntry
 from awe_spec.spec.method_entry import MethodEntry
+from awe_spec.spec.pools import PooledTestSet
+from awe_spec.tasks.choose_setting import ChooseSetting
 from awe_spec.tasks.embed_text import EmbedText
-from awe_spec.tasks.evaluate import Evaluate
 from awe_spec.tasks.scored import Target
 
 _STRAY_OVERLAP = 0.02  # unrelated web datasets do share the odd image
@@ -59,27 +61,62 @@ class _Planner:
         )
         for backbone, source in self._inputs.backbones.items():
             methods = [
-                MethodTasks(
-                    backbone,
-                    source,
-                    entry,
-                    partial(self._text, source, entry),
-                    spec.shots_of(entry),
-                    spec.protocol.seeds,
-                )
+                [
+                    MethodTasks(
+                        backbone,
+                        source,
+                        candidate,
+                        partial(self._text, source, entry),
+                        spec.shots_of(entry),
+                        spec.protocol.seeds,
+                    )
+                    for candidate in entry.candidates
+                ]
                 for entry in entries
             ]
             for dataset in self._datasets:
                 same_classes, other_classes = self._test_sets(dataset)
                 for seed, shots, index in points:
-                    yield from self._cells_of(
-                        methods[index], dataset, shots, seed, same_classes, other_classes
-                    )
+                    candidates = [
+                        list(self._cells_of(each, dataset, shots, seed, same_classes, other_classes))
+                        for each in methods[index]
+                    ]
+                    if entries[index].select and all(candidates):
+                        yield from self._selected(entries[index], methods[index], candidates)
+                    elif not entries[index].select:
+                        yield from candidates[0]
+
+    def _selected(
+        self, entry: MethodEntry, methods: list[MethodTasks], candidates: list[list[Cell]]
+    ) -> Iterator[Cell]:
+        """One cell for each test set. All share one choice, made on the classes that are trained on."""
+        assert entry.select
+        first = candidates[0][0]
+        trained, k = first.fitted_on, min(first.shots, first.fitted_on.depth)
+        trials = {
+            each.entry.point_text: each.trials(
+                entry.select, trained, k, first.seed, self._borrowable(trained) if each.borrows(k) else []
+            )
+            for each in methods
+        }
+        choice = ChooseSetting(first.evaluation.title, methods[0].source, trials)
+        for cells in zip(*candidates, strict=True):
+            validated = entry.select == "val" or any(cell.labels_used == "shots+val" for cell in cells)
+            yield replace(
+                cells[0],
+                entry=entry,
+                labels_used="shots+val" if validated else first.labels_used,
+                borrowed_from=sorted({name for cell in cells for name in cell.borrowed_from}),
+                choice=choice,
+                candidates=cells,
+            )
 
     def _test_sets(self, dataset: DatasetEntry) -> tuple[dict[Splits, Target], list[Splits]]:
         """Those whose classes a model of this dataset knows, and those that have other classes."""
         (trained, *unseen), opened = self._parts[dataset.name], self._inputs.datasets
         same = {trained: Target("test set", trained.test)}
+        for pooled in (PooledTestSet(trained, pool) for pool in self._spec.protocol.pools):
+            same[pooled] = Target("test set", pooled.test, pools=pooled.pools)
         for shifted in (opened[each.name] for each in dataset.eval_sets):
             same[shifted] = Target("test set", shifted.test, shifted.columns_in(trained))
         return same, [*unseen, *(opened[each.name] for each in dataset.transfer_to)]
@@ -125,7 +162,7 @@ class _Planner:
                     entry=method.entry,
                     shots=shots,
                     seed=seed,
-                    evaluation=Evaluate(model.fit.title, method.source, model.fit, target, model.alpha),
+                    evaluation=method.evaluation(model, target),
                     curves=curves,
                     labels_used=model.labels_used,
                     borrowed_from=[each.root_name for each in others],

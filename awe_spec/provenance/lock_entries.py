@@ -24,8 +24,9 @@ from awe_spec.results.rows import Row
 from awe_spec.runtime.store import Store
 from awe_spec.spec.class_protocols import divide_classes
 from awe_spec.spec.fields import Spec
+from awe_spec.spec.pools import PooledTestSet
 from awe_spec.tasks.choose_alpha import ChooseAlpha
-from awe_spec.tasks.task import in_order
+from awe_spec.tasks.task import arithmetic, in_order
 
 _CONFUSIONS_KEPT = 90  # all there can be among ten classes
 
@@ -39,7 +40,7 @@ def empty_lock(spec: Spec, workspace: Workspace) -> Lock:
     has_paths = (
         any(map(local_path, spec.backbones))
         or any(each.images for each in spec.all_sets)
-        or any(each.descriptions or each.support for each in spec.datasets)
+        or any(each.descriptions or each.support or each.shot_lists for each in spec.datasets)
         or any(each.descriptions for own in spec.datasets for each in own.transfer_to)
     )
     origins = {
@@ -67,8 +68,10 @@ def start_lock(inputs: Inputs, workspace: Workspace) -> Lock:
             "quick_gelu": weights.config["quick_gelu"],
             "precision": precision,
         }
-    divided = (inputs.datasets[each.name] for each in inputs.only.datasets_of(spec))
-    parts = (part for dataset in divided for part in divide_classes(dataset, spec.protocol.classes))
+    parts = []
+    for dataset in (inputs.datasets[each.name] for each in inputs.only.datasets_of(spec)):
+        parts += divide_classes(dataset, spec.protocol.classes)
+        parts += [PooledTestSet(dataset, pool) for pool in spec.protocol.pools]
     lock.datasets = {each.name: _pinned(each, spec) for each in (*inputs.datasets.values(), *parts)}
     return lock
 
@@ -90,20 +93,22 @@ def _pinned(splits: Splits, spec: Spec) -> PinnedDataset:
 def input_digests(cell: Cell) -> dict[str, str]:
     """What the cell's accuracy depends on, by kind."""
     facts = defaultdict(list)
-    for task in in_order([cell.evaluation]):
+    for task in in_order(cell.deciding_tasks):
         facts["code"].append([task.kind, task.version])
         for name, value in task.facts().items():
             facts[name].append(value)
     return {name: digest(values)[:12] for name, values in sorted(facts.items()) if name != "seed"}
 
 
-def remarks_on(cell: Cell) -> dict[str, Any]:
-    """The fields of a result that say how to read it, and that follow from the plan alone."""
+def remarks_on(cell: Cell, chosen: str) -> dict[str, Any]:
+    """The fields of a result that say how to read it, and that follow from the plan and its choice."""
+    cell = cell.settled(chosen)
     method, rule, dataset = cell.entry.method, cell.entry.rule, cell.fitted_on
     tested = cell.eval_set if cell.eval_set.root_name != cell.dataset.name else cell.dataset
     tuned_on = method.tuned_on | (rule.tuned_on if rule else frozenset())
+    by_dataset = cell.evaluation.fit.method.model_dump(mode="json", include=method.left_to_dataset())
     remarks = {
-        "settings": cell.evaluation.fit.method.model_dump(mode="json", include=method.left_to_dataset()),
+        "settings": by_dataset | (cell.entry.point if chosen else {}),
         "tuned_here": bool(tuned_on) and catalogue_name(tested.name, tested.classes) in tuned_on,
     }
     if isinstance(cell.dataset, AbsentSplits):
@@ -121,10 +126,12 @@ def _scores(cell: Cell, store: Store) -> dict[str, float]:
 
 def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
     """Add a finished cell's result to the lock."""
-    scores = _scores(cell, store)
+    setting: dict[str, Any] = store.values(cell.choice.key) if cell.choice else {"chosen": "", "steps": {}}
+    settled = cell.settled(setting["chosen"])
+    evaluation, scores = settled.evaluation, _scores(settled, store)
     columns: dict[str, Any] = {name: value for name, value in scores.items() if name in Row.model_fields}
-    score, fit = store.values(cell.evaluation.key), cell.evaluation.fit
-    choice = store.values(cell.evaluation.alpha.key) if isinstance(cell.evaluation.alpha, ChooseAlpha) else {}
+    score, fit = store.values(evaluation.key), evaluation.fit
+    choice = store.values(evaluation.alpha.key) if isinstance(evaluation.alpha, ChooseAlpha) else {}
     records = filter(None, (store.record(task.key) for task in cell.tasks))
     environments = {digest(record.environment)[:8]: record.environment for record in records}
     correct = {label: count for label, predicted, count in score["confusion"] if label == predicted}
@@ -140,7 +147,9 @@ def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
         **columns,
         scores={name: value for name, value in scores.items() if name not in Row.model_fields},
         trained_parameters=score.get("trained_parameters"),
-        evaluation=cell.evaluation.key,
+        chosen=setting["chosen"],
+        gflop=float(f"{arithmetic(cell.training_tasks):.4g}"),
+        evaluation=evaluation.key,
         fitted_on="" if cell.fitted_on is cell.dataset else cell.fitted_on.name,
         alpha=choice.get("alpha"),
         labels_used=cell.labels_used,
@@ -152,17 +161,17 @@ def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
         shortfall=cell.fitted_on.shortfall(shots),
         carried=shots > cell.fitted_on.depth,
         inputs=input_digests(cell),
-        **remarks_on(cell),
+        **remarks_on(cell, setting["chosen"]),
         predictions=score["predictions"],
         checkpoint=fit.key,
         environments=sorted(environments),
         borrowed_from=cell.borrowed_from,
-        metrics=store.values(fit.key)["metrics"] | choice.get("steps", {}),
-        curves={name: sweep.key for name, sweep in cell.curves.items()},
+        metrics=store.values(fit.key)["metrics"] | choice.get("steps", {}) | setting["steps"],
+        curves={name: sweep.key for name, sweep in settled.curves.items()},
         correct=[correct.get(label, 0) for label in range(len(cell.eval_set.classes))],
         confusions=mistakes[:_CONFUSIONS_KEPT],
     )
-    for sweep in cell.curves.values():
+    for sweep in settled.curves.values():
         lock.curves[sweep.key] = {
             name: [round(value, 4) for value in values] for name, values in store.values(sweep.key).items()
         }
@@ -183,6 +192,7 @@ def recorded_spec(basis: Basis, workspace: Workspace, methods: Collection[str] |
         match error["loc"]:
             case ("methods", int(index), *_) if origins := basis.plugins.get(kept[index]):
                 supplied = " and ".join(" ".join(list(each.values())[-2:]) for each in origins)
-                problem = f"{kept[index]} came from the plug-in {supplied}. Install that"
+                remedy = "Pass it with --plugin" if "file" in origins[0] else "Install that"
+                problem = f"{kept[index]} came from the plug-in {supplied}. {remedy}"
         raise SpecError(f"The spec recorded for {basis.spec['name']} does not load: {problem}.") from None
     return spec.at(workspace.root / basis.spec_folder)

@@ -1,5 +1,7 @@
 """Datasets as their manifests describe them, to judge stored results without the images."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from awe_spec.core.errors import DataError
@@ -7,11 +9,12 @@ from awe_spec.core.files import read_json
 from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.images import ImageFile
-from awe_spec.data.splits import AbsentSplits, Splits
+from awe_spec.data.shot_lists import list_manifest_name
+from awe_spec.data.splits import ANY_SHOTS, AbsentSplits, Splits
 from awe_spec.results.lock import Basis, PinnedDataset
 from awe_spec.spec.fields import Protocol, Spec
 
-_CHOOSE_IMAGES = ("max_shots", "support")
+_CHOOSE_IMAGES = ("max_shots", "support", "shot_lists")
 
 
 @dataclass(frozen=True)
@@ -45,20 +48,21 @@ class RecalledData:
         path = self.workspace.splits / self.name / "dataset.json"
         if path.is_file() and not digest(read_json(path)).startswith(pinned.manifest):
             return False
-        return all(self._has_draws(pinned, seed) for seed in {key.partition("/")[0] for key in pinned.draws})
+        pattern, marks = getattr(entry, "shot_lists", None), defaultdict[str, dict[int, str]](dict)
+        for key, mark in pinned.draws.items():
+            seed, k = map(int, key.split("/"))
+            marks[list_manifest_name(pattern, seed, k) if pattern else f"seed-{seed}.json"][k] = mark
+        return all(self._has_draws(name, each, len(pinned.classes)) for name, each in marks.items())
 
-    def _has_draws(self, pinned: PinnedDataset, seed: str) -> bool:
-        if not (path := self.workspace.splits / self.name / f"seed-{seed}.json").is_file():
+    def _has_draws(self, manifest: str, marks: Mapping[int, str], classes: int) -> bool:
+        """`marks` has the start of each draw's digest, by its number of shots."""
+        if not (path := self.workspace.splits / self.name / manifest).is_file():
             return True
-        groups: list[list[ImageFile]] = [[] for _ in pinned.classes]
+        groups: list[list[ImageFile]] = [[] for _ in range(classes)]
         try:
             for _, label, image, sha256 in read_json(path)["shots"]:
                 groups[label].append(ImageFile(image, sha256))
         except DataError, LookupError, TypeError, ValueError:
             return False
-        drawn = Splits({0: groups})
-        return all(
-            drawn.shots(0, int(key.partition("/")[2])).key.startswith(mark)
-            for key, mark in pinned.draws.items()
-            if key.partition("/")[0] == seed
-        )
+        drawn = Splits({(0, ANY_SHOTS): groups})
+        return all(drawn.shots(0, k).key.startswith(mark) for k, mark in marks.items())

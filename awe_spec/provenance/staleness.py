@@ -26,7 +26,7 @@ from awe_spec.results.rows import NOT_IN_SPEC, Label
 from awe_spec.spec.fields import EvalSet, Spec
 from awe_spec.spec.selection import Selection
 
-_NOT_IMAGES = {"weights", "prompts", "settings", "code", "precision"}
+_NOT_IMAGES = {"weights", "prompts", "settings", "code", "precision", "pools"}
 _TOO_MANY_TO_LIST = 200_000  # listing ImageNet takes most of a minute
 
 
@@ -79,7 +79,7 @@ class Judge:
         else:
             changed = known_stale & {"weights", "prompts", "code"}
             changed |= self._changed_settings(result) | self._changed_images(result)
-        remarks = remarks_on(cell) if cell and not changed else {}
+        remarks = remarks_on(cell, result.chosen) if cell and not changed else {}
         return result.model_copy(update=remarks | {"stale": ", ".join(sorted(changed))})
 
     def _cell(self, result: Result) -> Cell | None:

@@ -1,14 +1,21 @@
-"""Whether a difference is real: paired by seed, since a seed gives every method the same shots."""
+"""Whether a difference is real: paired by seed and by test image, which every method shares."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from awe_spec.core.errors import AweSpecError
+from awe_spec.reports.statistics import MIN_SEEDS, image_margin, image_variance, interval, mcnemar
 from awe_spec.reports.study import Pair, Study, pair_name
 from awe_spec.reports.tables import Entry, Line, Table
+from awe_spec.results.rows import Row
 
-MIN_SEEDS = 3
+type Correctness = Callable[[Row], NDArray[np.bool] | None]
+"""Gives which test images a result got right, if its predictions are stored."""
 
 
 @dataclass(frozen=True)
@@ -19,69 +26,108 @@ class Difference:
     backbone: str
     dataset: str
     shots: int
-    seeds: int
-    mean: float
-    interval: tuple[float, float] | None
-    """95%, or None with too few seeds."""
+    by_seed: Sequence[float]
     same_shots: bool = False
     """Whether every seed had the same shots, so that seeds say nothing about their draw."""
+    seedless: bool = False
+    """Whether no seed affects either method."""
+    image_variance: float | None = None
+    """What the draw of test images adds. None without stored predictions, and for pools."""
+    p_value: float | None = None
+    """McNemar's, where just two models are compared. It is not corrected."""
+    comparisons: int = 1
+    """How many were made together with it."""
+
+    @property
+    def seeds(self) -> int:
+        return len(self.by_seed)
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.by_seed)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """95%, over seeds alone and for this comparison alone. None with too few seeds."""
+        return None if self.same_shots else interval(self.by_seed)
+
+    @property
+    def full_interval(self) -> tuple[float, float] | None:
+        """95%, over seeds and test images, and corrected for the number of comparisons."""
+        if self.seedless and self.image_variance is not None:
+            half = image_margin(self.image_variance, self.comparisons)
+            return self.mean - half, self.mean + half
+        return self.interval and interval(self.by_seed, self.image_variance or 0.0, self.comparisons)
 
     @property
     def verdict(self) -> str:
         if self.same_shots:
             return "cannot tell: every seed had the same shots"
-        if self.interval is None:
+        if (bounds := self.full_interval) is None:
             return "too few seeds to tell"
-        return (
-            "higher" if self.interval[0] > 0 else "lower" if self.interval[1] < 0 else "no clear difference"
-        )
+        # With few disagreements the interval is too narrow, and the exact test knows better.
+        if bounds[0] <= 0 <= bounds[1] or (self.p_value or 0) * self.comparisons > 0.05:
+            return "no clear difference"
+        return "higher" if self.mean > 0 else "lower"
 
 
-def margin(spread: float, seeds: int) -> float:
-    """Half the width of Student's 95% interval for a mean."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(seeds - 1, 0.975) * spread / seeds**0.5)
-
-
-def interval(differences: Sequence[float]) -> tuple[float, float] | None:
-    if len(differences) < MIN_SEEDS:
-        return None
-    mean, half = fmean(differences), margin(stdev(differences), len(differences))
-    return mean - half, mean + half
+def corrected(found: Sequence[Difference]) -> list[Difference]:
+    """The same, each knowing how many comparisons can be called."""
+    count = sum(each.full_interval is not None for each in found)
+    return [replace(each, comparisons=max(1, count)) for each in found]
 
 
-def differences(first: Study, method: str, second: Study, other: str) -> Iterator[Difference]:
+def differences(
+    first: Study, method: str, second: Study, other: str, correct: Correctness
+) -> Iterator[Difference]:
+    """For each backbone, number of shots and test set that the two have in common, and for the average."""
     name = f"{method} - {other}" if method != other else method
     own = [pair for pair in first.own_pairs if pair in second.pairs]
     groups = {f"average of {len(own)}": own} if len(own) > 1 else {}
     groups |= {pair_name(pair): [pair] for pair in first.pairs}
+    pools = [] if first.divides_classes else [pair for pairs in first.parts.values() for pair in pairs]
+    seedless = _is_seedless(first, method) and _is_seedless(second, other)
     for backbone in first.grid.backbones:
         for dataset, pairs in groups.items():
             for k in first.grid.shots[method] if first.uses_shots(method) else second.grid.shots[other]:
                 parts = [_by_seed(first, method, second, other, backbone, pair, k) for pair in pairs]
                 # An average takes only the seeds that every dataset has.
+                if not (seeds := sorted(set.intersection(*map(set, parts)))):
+                    continue
+                paired = [[part[seed] for seed in seeds] for part in parts]
                 values = [
-                    fmean(part[seed] for part in parts) for seed in sorted(set.intersection(*map(set, parts)))
+                    fmean(a.accuracy - b.accuracy for a, b in each) for each in zip(*paired, strict=True)
                 ]
-                same_shots = len(values) > 1 and all(
-                    any(
-                        row.same_shots
-                        for study, each in ((first, method), (second, other))
-                        for row in study.cell_rows(backbone, pair, each, k)
-                    )
-                    for pair in pairs
-                )
-                if values:
-                    bounds = None if same_shots else interval(values)
-                    yield Difference(
-                        name, backbone, dataset, k, len(values), fmean(values), bounds, same_shots
-                    )
+                same = all(any(a.same_shots or b.same_shots for a, b in each) for each in paired)
+                found = Difference(name, backbone, dataset, k, values, len(seeds) > 1 and same, seedless)
+                # A pool has some images many times, so its entries are no sample to draw from.
+                yield found if pairs[0] in pools else _with_images(found, paired, correct)
+
+
+def _with_images(found: Difference, paired: list[list[tuple[Row, Row]]], correct: Correctness) -> Difference:
+    """`paired` has, for each test set, the two results of each seed."""
+    tables: list[NDArray[Any]] = []
+    for by_seed in paired:
+        rows = []
+        for ours, theirs in (map(correct, both) for both in by_seed):
+            if ours is None or theirs is None:
+                return found
+            rows.append(100.0 * ours - 100.0 * theirs)
+        tables.append(np.stack(rows))
+    return replace(
+        found,
+        image_variance=sum(map(image_variance, tables)) / len(tables) ** 2,
+        p_value=mcnemar(tables[0]) if len(tables) == found.seeds == 1 else None,
+    )
+
+
+def _is_seedless(study: Study, method: str) -> bool:
+    return study.grid.seeds[method] == [0] and not study.uses_shots(method)
 
 
 def _by_seed(
     first: Study, method: str, second: Study, other: str, backbone: str, pair: Pair, k: int
-) -> dict[int, float]:
+) -> dict[int, tuple[Row, Row]]:
     ours, theirs = first.cell_rows(backbone, pair, method, k), second.cell_rows(backbone, pair, other, k)
     if ours and theirs and ours[0].eval_images != theirs[0].eval_images:
         sizes = f"{ours[0].eval_images} and {theirs[0].eval_images}"
@@ -100,27 +146,26 @@ def _by_seed(
             "Run one again."
         )
     # A method that no seed affects pairs with every seed of the other.
-    fixed = [
-        study.grid.seeds[name] == [0] and not study.uses_shots(name)
-        for study, name in ((first, method), (second, other))
-    ]
-    return {
-        max(a.seed, b.seed): a.accuracy - b.accuracy
-        for a in ours
-        for b in theirs
-        if a.seed == b.seed or any(fixed)
-    }
+    fixed = _is_seedless(first, method) or _is_seedless(second, other)
+    return {max(a.seed, b.seed): (a, b) for a in ours for b in theirs if a.seed == b.seed or fixed}
 
 
 def difference_tables(found: Sequence[Difference], study: Study, other: Study) -> list[Table]:
+    """One for each backbone and test set."""
+
+    def span(bounds: tuple[float, float] | None) -> Entry:
+        return Entry.of(bounds and "{:+.2f} to {:+.2f}".format(*bounds))
+
     lines: dict[str, list[Line]] = {}
+    has_p = any(each.p_value is not None for each in found)
     for each in found:
-        bounds = "{:+.2f} to {:+.2f}".format(*each.interval) if each.interval else None
         entries = [
             Entry.of(each.shots),
             Entry.of(each.seeds),
             Entry.of(each.mean, "+.2f"),
-            Entry.of(bounds),
+            span(each.interval),
+            span(each.full_interval),
+            *[Entry.of(each.p_value, ".2g")] * has_p,
             Entry.of(each.verdict),
         ]
         labels = " / ".join(study.labels(name) for name in each.methods.split(" - ") if name in study.methods)
@@ -129,8 +174,15 @@ def difference_tables(found: Sequence[Difference], study: Study, other: Study) -
         )
     notes = [
         f"Points of accuracy, first minus second, paired by seed. An interval needs {MIN_SEEDS} seeds.",
-        "Intervals cover the draw of shots and training, not the draw of test images, and each stands alone.",
+        "The 95% interval covers the draw of shots and the training, and each stands alone.",
+        "The full interval also covers the draw of test images, and is widened so that all "
+        f"{found[0].comparisons} hold together 95 times in 100. It gives the verdict.",
     ]
+    if any(each.image_variance is None for each in found):
+        notes.append(
+            "It leaves out the test images for pools, and where predictions are not stored here. "
+            "`dvc pull` or `awe-spec run` restores those."
+        )
     if any(row.capped or row.shortfall for row in study.rows):
         notes.append("Some results are capped or short of shots. `awe-spec report` marks which.")
     compared = {name for each in found for name in each.methods.split(" - ")}
@@ -138,6 +190,19 @@ def difference_tables(found: Sequence[Difference], study: Study, other: Study) -
         notes.append(f"The constants of {' and '.join(tuned)} were chosen on some of these datasets.")
     notes += dict.fromkeys([*study.notes, *other.notes])
     return [
-        Table(title, ["Shots", "Seeds", "Difference", "95% interval", "Verdict"], each, notes)
+        Table(
+            title,
+            [
+                "Shots",
+                "Seeds",
+                "Difference",
+                "95% interval",
+                "Full interval",
+                *["McNemar p"] * has_p,
+                "Verdict",
+            ],
+            each,
+            notes,
+        )
         for title, each in lines.items()
     ]

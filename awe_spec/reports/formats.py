@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -59,7 +60,7 @@ def markdown(tables: Sequence[Table]) -> str:
 
     parts = []
     for table in tables:
-        header, *rows = _grid(table, escape, "**%s**", "<ins>%s</ins>", ["*Not ranked*"])
+        header, *rows = _grid(table, escape, "**%s**", "<ins>%s</ins>", ["*Ranked apart*"])
         body = tabulate(rows, header, tablefmt="github", disable_numparse=True)
         parts.append(f"### {escape(table.title)}\n\n{body}\n\n{escape(' '.join(table.notes))}\n")
     return "\n".join(parts)
@@ -70,7 +71,10 @@ def latex(tables: Sequence[Table]) -> str:
         return text.translate(str.maketrans(_LATEX))
 
     parts = ["% Needs \\usepackage{booktabs} and \\usepackage{graphicx}."]
+    uses: Counter[str] = Counter()
     for table in tables:
+        label = "-".join(re.findall(r"[a-z0-9]+", (table.name or table.title).lower()))
+        uses[label] += 1
         header, *rows = (
             row if isinstance(row, str) else " & ".join(row) + r" \\"
             for row in _grid(table, escape, r"\textbf{%s}", r"\underline{%s}", r"\midrule")
@@ -78,7 +82,8 @@ def latex(tables: Sequence[Table]) -> str:
         lines = [
             r"\begin{table}[htbp]",
             r"\centering",
-            rf"\caption{{{escape(f'{table.title}. ' + ' '.join(table.notes))}}}\smallskip",
+            rf"\caption{{{escape(f'{table.title.removesuffix(".")}. ' + ' '.join(table.notes))}}}",
+            rf"\label{{tab:{label}{f':{uses[label]}' if uses[label] > 1 else ''}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{ll{'c' * len(table.columns)}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),

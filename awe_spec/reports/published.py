@@ -9,24 +9,24 @@ from statistics import fmean
 
 from awe_spec.core.errors import AweSpecError
 from awe_spec.core.shipped import shipped
-from awe_spec.reports.compare import MIN_SEEDS, margin
-from awe_spec.reports.study import MARKS, Study
+from awe_spec.data.catalogue.entries import catalogue
+from awe_spec.reports.statistics import MIN_SEEDS, margin
+from awe_spec.reports.study import MARKS, Pair, Study, pair_name
 from awe_spec.reports.tables import Entry, Line, Table
 from awe_spec.results.lock import Lock
 
 _AVERAGE = "average"
-_PAPER_DATASETS = {
-    "imagenet",
-    "caltech101",
-    "oxford_pets",
-    "stanford_cars",
-    "flowers102",
-    "food101",
-    "fgvc_aircraft",
-    "sun397",
-    "dtd",
-    "eurosat",
-    "ucf101",
+_TARGETS = (
+    "caltech101", "oxford_pets", "stanford_cars", "flowers102", "food101",
+    "fgvc_aircraft", "sun397", "dtd", "eurosat", "ucf101",
+)  # fmt: skip
+_AVERAGES = {
+    **{
+        _AVERAGE + part: [(name, name + part) for name in ("imagenet", *_TARGETS)]
+        for part in ("", "/base", "/new")
+    },
+    f"{_AVERAGE} from imagenet": [("imagenet", name) for name in _TARGETS],
+    f"{_AVERAGE} of shifted sets": [("imagenet", f"imagenet_{name}") for name in ("v2", "sketch", "a", "r")],
 }
 _POOLED = "pool_seeds"
 
@@ -58,47 +58,48 @@ def _read() -> dict[tuple[str, str, int], list[Published]]:
     return figures
 
 
+def _groups(study: Study) -> dict[str, list[Pair]]:
+    """The study's test sets, then the papers' averages that it has all of, by their names on file."""
+    ours = set(study.pairs)
+    averages = {name: pairs for name, pairs in _AVERAGES.items() if ours.issuperset(pairs)}
+    return {pair_name(pair): [pair] for pair in study.pairs} | averages
+
+
 def against_published(study: Study) -> list[Table]:
+    """A table for each test set or average that has a published figure."""
     if (lock := study.lock) is None:
         raise AweSpecError(
             f"{study.name}: its lock file says whether results are comparable, and is missing. Restore it."
         )
-    figures, tables = _read(), []
+    figures, groups, tables = _read(), _groups(study), []
     for backbone in study.grid.backbones:
-        lines: dict[str, list[Line]] = {name: [] for name in (_AVERAGE, *study.grid.eval_sets)}
+        lines: dict[str, list[Line]] = defaultdict(list)
         for method in (name for name in study.methods if name in lock.grid.shots):
             algorithm = lock.method(method)["method"]
             for k in study.grid.shots[method]:
-                matched: dict[str, Published] = {}
-                for dataset in study.grid.eval_sets:
-                    if candidates := figures.get((dataset, algorithm, k)):
+                matched: dict[Pair, Published] = {}
+                for name, pairs in groups.items():
+                    if candidates := figures.get((name, algorithm, k)):
                         figure = min(
                             candidates,
                             key=lambda each: (
                                 each.backbone != backbone,
-                                len(_obstacles(lock, backbone, [dataset], method, each)),
+                                len(_obstacles(lock, backbone, pairs, method, each)),
                             ),
                         )
-                        lines[dataset] += _line(study, lock, backbone, [dataset], method, k, figure)
-                        matched |= (
-                            {dataset: figure}
-                            if figure.backbone == backbone and figure.source.startswith("awe")
-                            else {}
-                        )
-                whole = [
-                    each for each in figures.get((_AVERAGE, algorithm, k), ()) if each.backbone == backbone
-                ]
+                        if (
+                            len(pairs) == 1
+                            and figure.backbone == backbone
+                            and figure.source.startswith("awe")
+                        ):
+                            matched[pairs[0]] = figure
+                        elif len(pairs) > 1 and (figure.backbone != backbone or len(matched) > 1):
+                            continue
+                        lines[name] += _line(study, lock, backbone, pairs, method, k, figure)
                 if len(matched) > 1:
-                    mean = replace(
-                        next(iter(matched.values())),
-                        source="awe",
-                        accuracy=fmean(each.accuracy for each in matched.values()),
-                    )
-                    lines[_AVERAGE] += _line(study, lock, backbone, list(matched), method, k, mean)
-                elif whole and study.grid.eval_sets.keys() >= _PAPER_DATASETS:
-                    lines[_AVERAGE] += _line(
-                        study, lock, backbone, sorted(_PAPER_DATASETS), method, k, whole[0]
-                    )
+                    mean = fmean(each.accuracy for each in matched.values())
+                    figure = replace(next(iter(matched.values())), source="awe", accuracy=mean)
+                    lines[_AVERAGE] += _line(study, lock, backbone, list(matched), method, k, figure)
         notes = [
             "Beyond noise: outside the 95% interval that our spread over seeds gives for the two means.",
             "An average is over the datasets that the source has at that number of shots.",
@@ -111,7 +112,7 @@ def against_published(study: Study) -> list[Table]:
         columns = ["Shots", "Ours", "Theirs", "Difference", "Verdict", "Source"]
         tables += [
             Table(f"{name} against published figures, {backbone}", columns, each, notes)
-            for name, each in lines.items()
+            for name, each in sorted(lines.items(), key=lambda item: not item[0].startswith(_AVERAGE))
             if each
         ]
     if not tables:
@@ -122,14 +123,14 @@ def against_published(study: Study) -> list[Table]:
 
 
 def _line(
-    study: Study, lock: Lock, backbone: str, datasets: Sequence[str], method: str, k: int, figure: Published
+    study: Study, lock: Lock, backbone: str, pairs: Sequence[Pair], method: str, k: int, figure: Published
 ) -> list[Line]:
-    ours = study.summary(backbone, [(name, name) for name in datasets], method, k)
+    ours, datasets = study.summary(backbone, pairs, method, k), {dataset for dataset, _ in pairs}
     if ours is None or ours.mean is None:
         return []
     difference: float | None = ours.mean - figure.accuracy
-    rows = [row for name in datasets for row in study.cell_rows(backbone, (name, name), method, k)]
-    obstacles = _obstacles(lock, backbone, datasets, method, figure)
+    rows = [row for pair in pairs for row in study.cell_rows(backbone, pair, method, k)]
+    obstacles = _obstacles(lock, backbone, pairs, method, figure)
     obstacles += ["alpha from a prior"] * any(row.alpha_source == "prior" for row in rows)
     obstacles += ["fewer shots"] * any(
         min(k, each.get("max_shots", k)) < k for each in lock.spec["datasets"] if each["name"] in datasets
@@ -141,7 +142,7 @@ def _line(
     else:
         noise = margin(ours.spread, ours.seeds) * (1 + ours.seeds / figure.seeds) ** 0.5
         verdict = "beyond noise" if abs(ours.mean - figure.accuracy) > noise else "within noise"
-    source = figure.source + (f", {len(datasets)} datasets" if len(datasets) > 1 else "")
+    source = figure.source + (f", {len(pairs)} datasets" if len(pairs) > 1 else "")
     entries = [
         Entry.of(k),
         replace(Entry.of(ours.mean), text=f"{ours.mean:.2f}{ours.caveats}"),
@@ -153,10 +154,16 @@ def _line(
     return [Line(method, study.labels(method), False, entries)]
 
 
-def _obstacles(
-    lock: Lock, backbone: str, datasets: Sequence[str], method: str, figure: Published
-) -> list[str]:
-    entries = [each for each in lock.spec["datasets"] if each["name"] in datasets]
+def _prompt_on(dataset: str, figure: Published) -> str:
+    """Empty for the catalogue's."""
+    if figure.prompt != "single":
+        return figure.prompt
+    return "a photo of a {}." if len(catalogue()[dataset].templates) > 1 else ""
+
+
+def _obstacles(lock: Lock, backbone: str, pairs: Sequence[Pair], method: str, figure: Published) -> list[str]:
+    datasets = {name.partition("/")[0] for pair in pairs for name in pair}
+    entries = [lock.dataset(name) for name in sorted(datasets)]
     settings, ours, theirs = (
         lock.method(method),
         dict(lock.non_default.get(method, {})),
@@ -164,7 +171,9 @@ def _obstacles(
     )
     # No one-shot figure asks for pooling. Alpha is borrowed there, so both kinds of row are the same.
     we_pool, they_pool = ours.pop(_POOLED, False), theirs.pop(_POOLED, False)
-    prompts = [settings.get("prompts") or each.get("prompts") or [""] for each in entries]
+    # A shifted set has no prompts of its own.
+    prompted = [each for each in entries if not each["name"].startswith("imagenet_")]
+    prompts = {each["name"]: settings.get("prompts") or each.get("prompts") or [""] for each in prompted}
     checks = {
         f"theirs is {figure.backbone}": figure.backbone != backbone.replace("-quickgelu/", "/"),
         "other data": any(
@@ -172,12 +181,12 @@ def _obstacles(
             for each in entries
         ),
         "capped evaluation": any(
-            each.capped for each in lock.results if each.method == method and each.dataset in datasets
+            each.capped for each in lock.results if each.method == method and each.label[1:3] in pairs
         ),
         "their prompts are unknown": figure.prompt == "unknown",
-        "other prompts": figure.prompt != "unknown"
+        "other prompts": figure.prompt not in ("unknown", "learned")
         and (
-            any(each != [figure.prompt] for each in prompts)
+            any(each != [_prompt_on(name, figure)] for name, each in prompts.items())
             or settings.get("class_text", "prompts") != "prompts"
         ),
         "other settings": ours != theirs,

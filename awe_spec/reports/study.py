@@ -25,7 +25,7 @@ _LABEL_ORDER = ("none", "shots", "shots+val", "test")
 
 @dataclass(frozen=True)
 class Summary:
-    """Accuracy over seeds, on one test set or averaged over several."""
+    """A metric over seeds, on one test set or averaged over several."""
 
     mean: float | None
     """None when nothing has run, or when an average lacks any of its parts."""
@@ -51,7 +51,8 @@ class Summary:
 class Study:
     """Only current rows reach a summary, and so a table, figure, ranking or comparison.
 
-    `added` has rows that a user typed into the results file. They are shown, but never ranked.
+    `added` has rows that a user typed into the results file, and `imported` those of other files. Both are
+    shown, but never ranked.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Study:
         grid: Grid | None = None,
         lock: Lock | None = None,
         added: Sequence[Row] = (),
+        imported: Sequence[Row] = (),
     ) -> None:
         self.name = name
         self.lock = lock and lock.model_copy(update={"results": lock.current})
@@ -73,15 +75,16 @@ class Study:
         self.stale = [row for row in rows if row.stale]
         if self.stale:
             self.notes += [*describe_stale(self.stale), "Stale results are left out. Run the spec again."]
-        self._added_methods: set[str] = set()
-        self.rows = [*(row for row in rows if not row.stale), *self._admit(added)]
+        self._origins: dict[str, str] = {}
+        self.rows = [row for row in rows if not row.stale]
+        self.rows += self._admit(added, "added by hand") + self._admit(imported, "imported")
         self._by_label = {row.label: row for row in self.rows}
         self._stale_cells = Counter(row.label[:5] for row in self.stale if self.grid.has(row))
         self._by_method: dict[str, list[Row]] = defaultdict(list)
         for row in (*self.rows, *self.stale):
             self._by_method[row.method].append(row)
 
-    def _admit(self, added: Sequence[Row]) -> list[Row]:
+    def _admit(self, added: Sequence[Row], origin: str) -> list[Row]:
         """Give added rows lines of their own, where the tables have their backbone and dataset."""
         grid = self.grid
         shown = [
@@ -93,11 +96,11 @@ class Study:
         ]
         if left_out := sorted({f"{row.method} on {row.eval_set}" for row in set(added) - set(shown)}):
             self.notes.append(
-                f"Rows added by hand for {first_few(left_out)} are left out. They need one of the spec's "
-                "backbones and datasets, and a method name that the spec does not use."
+                f"Rows {origin} for {first_few(left_out)} are left out. They need one of the spec's "
+                "backbones and test sets, and a method name that the spec does not use."
             )
-        self._added_methods = {row.method for row in shown}
-        for method in sorted(self._added_methods):
+        for method in sorted({row.method for row in shown}):
+            self._origins[method] = origin
             own = _grid_seen([row for row in shown if row.method == method])
             grid = grid.model_copy(update={"shots": grid.shots | own.shots, "seeds": grid.seeds | own.seeds})
         self.grid = grid
@@ -113,13 +116,18 @@ class Study:
         return [(dataset, eval_sets[0]) for dataset, eval_sets in self.grid.eval_sets.items()]
 
     @property
-    def class_parts(self) -> dict[str, list[Pair]]:
-        """Where the protocol divides each dataset's classes, the pairs of each part, such as `base`."""
+    def parts(self) -> dict[str, list[Pair]]:
+        """Where the protocol takes parts of each test set, the pairs of each, such as `base` or a pool."""
         parts = defaultdict(list)
         for dataset, eval_set in self.pairs:
             if eval_set.startswith(f"{dataset}/"):
                 parts[eval_set.removeprefix(f"{dataset}/")].append((dataset, eval_set))
         return parts
+
+    @property
+    def divides_classes(self) -> bool:
+        """Whether its `parts` are parts of the classes. Otherwise they are pools."""
+        return any(dataset != eval_set for dataset, eval_set in self.own_pairs)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -130,14 +138,25 @@ class Study:
         return sorted({k for shots in self.grid.shots.values() for k in shots if k})
 
     def groups(self) -> dict[str, list[Pair]]:
-        """What is reported together: the average if there are several datasets, then each test set."""
-        averaged = {f", {part} classes": pairs for part, pairs in self.class_parts.items()}
-        averages = {
-            f"Average of {len(pairs)} datasets{ending}": pairs
-            for ending, pairs in (averaged or {"": self.own_pairs}).items()
-            if len(pairs) > 1
-        }
-        return averages | {pair_name(pair): [pair] for pair in self.pairs}
+        """What is reported together: the averages, then each test set."""
+        averaged = {} if self.divides_classes else {"": self.own_pairs}
+        averaged |= {f", {part}": pairs for part, pairs in self.parts.items()}
+        averages = {f"Average of {len(pairs)} datasets{ending}": pairs for ending, pairs in averaged.items()}
+        # Papers average over the other test sets of a model, leaving out its own.
+        for dataset, (_, *others) in self.grid.eval_sets.items():
+            unseen = self.grid.other_classes.get(dataset, ())
+            for kind, is_target in (("transfer targets", True), ("shifted sets", False)):
+                pairs = [
+                    (dataset, each) for each in others if "/" not in each and (each in unseen) == is_target
+                ]
+                averages[f"{dataset} to {len(pairs)} {kind}"] = pairs
+        several = {name: pairs for name, pairs in averages.items() if len(pairs) > 1}
+        return several | {pair_name(pair): [pair] for pair in self.pairs}
+
+    @property
+    def headline(self) -> tuple[str, list[Pair]]:
+        """The group of every dataset's own test set, with its name."""
+        return next(group for group in self.groups().items() if group[1] == self.own_pairs)
 
     def uses_shots(self, method: str) -> bool:
         return self.grid.shots[method] != [0]
@@ -151,16 +170,22 @@ class Study:
             if (row := self._by_label.get((backbone, *pair, method, k, seed)))
         ]
 
-    def summary(self, backbone: str, pairs: Sequence[Pair], method: str, shots: int) -> Summary | None:
-        """None where the spec does not ask for this method at these shots, or on these classes."""
+    def summary(
+        self, backbone: str, pairs: Sequence[Pair], method: str, shots: int, metric: str = "accuracy"
+    ) -> Summary | None:
+        """None where the spec does not ask for the cell, or its results have no such metric."""
         if self.uses_shots(method) and shots not in self.grid.shots[method]:
             return None
         if not all(self.grid.applies(method, *pair) for pair in pairs):
             return None
-        rows = [row for pair in pairs for row in self.cell_rows(backbone, pair, method, shots)]
-        by_seed = defaultdict(list)
-        for row in rows:
-            by_seed[row.seed].append(row.accuracy)
+        stored = [row for pair in pairs for row in self.cell_rows(backbone, pair, method, shots)]
+        rows, by_seed = [], defaultdict(list)
+        for row in stored:
+            if (value := row.measured().get(metric)) is not None:
+                rows.append(row)
+                by_seed[row.seed].append(value)
+        if stored and not rows:
+            return None
         want = len(pairs) * len(self.grid.seeds[method])
         means = [fmean(values) for values in by_seed.values()] if len(pairs) == 1 or len(rows) == want else []
         flags = {
@@ -183,15 +208,15 @@ class Study:
         )
 
     def harmonic_summary(
-        self, backbone: str, groups: Sequence[Sequence[Pair]], method: str, shots: int
+        self, backbone: str, groups: Sequence[Sequence[Pair]], method: str, shots: int, metric: str
     ) -> Summary | None:
         """The harmonic mean of the groups' means. As in the papers, seeds and datasets are averaged first."""
-        whole = self.summary(backbone, [pair for pairs in groups for pair in pairs], method, shots)
+        whole = self.summary(backbone, [pair for pairs in groups for pair in pairs], method, shots, metric)
         if whole is None or whole.mean is None:
             return whole
-        parts = [self.summary(backbone, pairs, method, shots) for pairs in groups]
+        parts = [self.summary(backbone, pairs, method, shots, metric) for pairs in groups]
         means = [each.mean for each in parts if each and each.mean is not None]
-        return replace(whole, mean=float(harmonic_mean(means)), spread=None)
+        return replace(whole, mean=float(harmonic_mean(means)), spread=None) if min(means) >= 0 else None
 
     def labels(self, method: str) -> str:
         rows = self._by_method[method]
@@ -199,10 +224,14 @@ class Study:
             return "not run"
         used = max((row.labels_used for row in rows), key=_LABEL_ORDER.index)
         transductive = ", transductive" if any(row.transductive for row in rows) else ""
-        return used + transductive + (", added by hand" if method in self._added_methods else "")
+        return used + transductive + (f", {self._origins[method]}" if method in self._origins else "")
 
     def is_ranked(self, method: str) -> bool:
-        return not self.is_oracle(method) and method not in self._added_methods
+        return not self.is_oracle(method) and not self.is_foreign(method)
+
+    def is_foreign(self, method: str) -> bool:
+        """Whether its rows were added by hand or imported."""
+        return method in self._origins
 
     def is_oracle(self, method: str) -> bool:
         return any(row.labels_used in ("shots+val", "test") for row in self._by_method[method])

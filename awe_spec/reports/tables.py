@@ -1,11 +1,17 @@
 """Which tables a study gets, and what stands in each cell."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
+from awe_spec.core.errors import AweSpecError, suggest
 from awe_spec.core.units import shots_text
 from awe_spec.reports.study import MARKS, Study, Summary
+from awe_spec.results.metrics import METRICS
+
+_HARMONIC = "HM"
+_MAX_DECIMALS = 4  # as many as results are stored with
 
 
 @dataclass(frozen=True)
@@ -36,108 +42,149 @@ class Table:
     columns: list[str]
     lines: list[Line]
     notes: list[str]
+    name: str = ""
+    """What its LaTeX label is made from, if not its title."""
 
 
-type Column = Callable[[str], Summary | None]
-"""Gives a method's entry."""
+@dataclass(frozen=True)
+class TableOptions:
+    """What the tables show, and how."""
+
+    metric: str = "accuracy"
+    """One of the built-in metrics, or one that a method logged."""
+    decimals: int = 2
+    columns: Sequence[str] = ()
+    """The headings of the columns to keep, in order. By default all."""
+    caption: str | None = None
+    """In place of each table's title. `{title}` in it stands for that title."""
 
 
-def tables(study: Study) -> list[Table]:
+class Column(Protocol):
+    def __call__(self, method: str, *, metric: str) -> Summary | None:
+        """A method's figure in this column."""
+
+
+def tables(study: Study, options: TableOptions | None = None) -> list[Table]:
     """Every table of a study, in the order in which they are shown."""
-    found: list[Table] = []
-    groups = study.groups()
+    options, layouts = options or TableOptions(), list(_layouts(study))
+    metrics = dict.fromkeys([*METRICS, *(name for row in study.rows for name in row.measured())])
+    if options.metric not in metrics:
+        raise AweSpecError(f"There is no metric '{options.metric}'. {suggest(options.metric, metrics)}")
+    headings = dict.fromkeys(heading for _, columns in layouts for heading in columns)
+    if unknown := [heading for heading in options.columns if heading not in headings]:
+        raise AweSpecError(f"No table has a column '{unknown[0]}'. {suggest(unknown[0], headings)}")
+    if not 0 <= options.decimals <= _MAX_DECIMALS:
+        raise AweSpecError(f"Tables can have 0 to {_MAX_DECIMALS} decimals, not {options.decimals}.")
+    return [
+        _table(study, title, kept, options)
+        for title, columns in layouts
+        if (kept := {name: columns[name] for name in options.columns or columns if name in columns})
+    ]
+
+
+def _layouts(study: Study) -> Iterator[tuple[str, Mapping[str, Column]]]:
+    """Each table's title, and its columns by heading."""
+    groups, summary = study.groups(), study.summary
     for backbone in study.grid.backbones:
-        found += _class_part_tables(study, backbone)
+        yield from _class_part_layouts(study, backbone)
         for name, pairs in groups.items() if study.shots else ():
-            columns = {shots_text(k): partial(study.summary, backbone, pairs, shots=k) for k in study.shots}
-            found.append(_table(study, f"{name}, {backbone}", columns))
+            by_shots = {shots_text(k): partial(summary, backbone, pairs, shots=k) for k in study.shots}
+            yield f"{name}, {backbone}", by_shots
         if not study.shots:
             average_last = sorted(groups, key=lambda name: len(groups[name]))
-            columns = {name: partial(study.summary, backbone, groups[name], shots=0) for name in average_last}
-            found.append(_table(study, f"Without shots, {backbone}", columns))
+            by_set = {name: partial(summary, backbone, groups[name], shots=0) for name in average_last}
+            yield f"Without shots, {backbone}", by_set
     for k in (study.shots or [0]) if len(study.grid.backbones) > 1 else ():
-        columns = {
-            backbone: partial(study.summary, backbone, study.own_pairs, shots=k)
-            for backbone in study.grid.backbones
+        by_backbone = {
+            name: partial(summary, name, study.own_pairs, shots=k) for name in study.grid.backbones
         }
-        found.append(
-            _table(study, f"{next(iter(groups))} by backbone" + (f", k = {k}" if k else ""), columns)
-        )
-    return found
+        yield f"{study.headline[0]} by backbone" + (f", k = {k}" if k else ""), by_backbone
 
 
-def _class_part_tables(study: Study, backbone: str) -> Iterator[Table]:
+def _class_part_layouts(study: Study, backbone: str) -> Iterator[tuple[str, Mapping[str, Column]]]:
     """Base, New and their harmonic mean side by side, for the average and for each dataset."""
-    datasets = list(study.grid.eval_sets) if len(study.class_parts) > 1 else []
+    datasets = list(study.grid.eval_sets) if study.divides_classes else []
     chosen = {f"Average of {len(datasets)} datasets": datasets} if len(datasets) > 1 else {}
     for name, among in (chosen | {dataset: [dataset] for dataset in datasets}).items():
         parts = {
             part.capitalize(): [pair for pair in pairs if pair[0] in among]
-            for part, pairs in study.class_parts.items()
+            for part, pairs in study.parts.items()
         }
         for k in study.shots or [0]:
             columns = {
                 part: partial(study.summary, backbone, pairs, shots=k) for part, pairs in parts.items()
             }
-            columns["HM"] = partial(study.harmonic_summary, backbone, list(parts.values()), shots=k)
-            table = _table(study, ", ".join([name, backbone, *([shots_text(k)] if k else [])]), columns)
-            yield replace(table, notes=[*table.notes, "HM: the harmonic mean of the figures beside it."])
+            columns[_HARMONIC] = partial(study.harmonic_summary, backbone, list(parts.values()), shots=k)
+            yield ", ".join([name, backbone, *([shots_text(k)] if k else [])]), columns
 
 
-def _table(study: Study, title: str, columns: Mapping[str, Column]) -> Table:
+def _table(study: Study, title: str, columns: Mapping[str, Column], options: TableOptions) -> Table:
     methods = sorted(study.methods, key=study.is_ranked, reverse=True)
-    cells = {method: [column(method) for column in columns.values()] for method in methods}
-    entries: dict[str, list[Entry]] = {method: [] for method in methods}
-    for index in range(len(columns)):
-        # Compared as printed, so that equal figures get equal marks.
-        ranked = {
-            method: round(each.mean, 2)
-            for method in methods
-            if (each := cells[method][index])
-            and each.mean is not None
-            and each.complete
-            and study.is_ranked(method)
-        }
-        podium = sorted(set(ranked.values()), reverse=True)[: min(2, len(ranked) - 1)]
-        for method in methods:
-            entries[method].append(
-                _entry(
-                    cells[method][index],
-                    podium.index(ranked[method]) + 1 if ranked.get(method) in podium else 0,
-                )
-            )
-    shown = [each for row in cells.values() for each in row if each]
-    notes = [
-        "Top-1 accuracy (%)"
-        + (
-            ": mean ± standard deviation over seeds."
-            if any(each.spread is not None for each in shown)
-            else "."
-        )
+    cells = {name: [column(name, metric=options.metric) for column in columns.values()] for name in methods}
+    plain = [name for name in methods if study.is_ranked(name)]
+    validated = [name for name in methods if study.is_oracle(name) and not study.is_foreign(name)]
+    ranks = [
+        _ranks({name: cells[name][index] for name in plain}, options)
+        | _ranks({name: cells[name][index] for name in validated}, options)
+        for index in range(len(columns))
     ]
+    lines = [
+        Line(
+            name,
+            study.labels(name),
+            not study.is_ranked(name),
+            [
+                _entry(cell, rank.get(name, 0), options.decimals)
+                for cell, rank in zip(row, ranks, strict=True)
+            ],
+        )
+        for name, row in cells.items()
+    ]
+    notes = _notes(study, [each for row in cells.values() for each in row if each], options.metric)
+    if _HARMONIC in columns:
+        notes.append(f"{_HARMONIC}: the harmonic mean over the parts of the classes.")
+    caption = title if options.caption is None else options.caption.replace("{title}", title)
+    return Table(caption, list(columns), lines, notes + study.notes, name=f"{title}, {options.metric}")
+
+
+def _ranks(column: Mapping[str, Summary | None], options: TableOptions) -> dict[str, int]:
+    """The best and second-best methods. They are compared as printed, so equal figures get equal marks."""
+    if options.metric not in METRICS:  # nothing says which way a logged metric is better
+        return {}
+    figures = {
+        name: round(each.mean, options.decimals)
+        for name, each in column.items()
+        if each and each.mean is not None and each.complete
+    }
+    best_first = sorted(set(figures.values()), reverse=METRICS[options.metric].higher_is_better)
+    podium = best_first[: min(2, len(figures) - 1)]
+    return {name: podium.index(figure) + 1 for name, figure in figures.items() if figure in podium}
+
+
+def _notes(study: Study, shown: Sequence[Summary], metric: str) -> list[str]:
+    spread = any(each.spread is not None for each in shown)
+    title = METRICS[metric].title if metric in METRICS else metric
+    notes = [title + (": mean ± standard deviation over seeds." if spread else ".")]
     notes += [
         f"{mark} {meaning}." for mark, meaning in MARKS.items() if any(mark in each.marks for each in shown)
     ]
     if not all(each.complete for each in shown):
         notes.append("(n/m): only n of m results exist. An average is given only when all do.")
-    if any(map(study.is_oracle, methods)):
-        notes.append("Methods that use validation or test labels are listed last and not ranked.")
-    if any("added by hand" in study.labels(method) for method in methods):
-        notes.append("Rows that were added to the results file by hand are not ranked.")
-    if any("transductive" in study.labels(method) for method in methods):
+    if any(map(study.is_oracle, study.methods)):
+        notes.append("Methods that use validation labels are listed last, and ranked among themselves.")
+    if any(map(study.is_foreign, study.methods)):
+        notes.append("Rows that were added by hand or imported are not ranked.")
+    if any("transductive" in study.labels(method) for method in study.methods):
         notes.append("Transductive methods saw the test images, without their labels.")
-    lines = [
-        Line(method, study.labels(method), not study.is_ranked(method), entries[method]) for method in methods
-    ]
-    return Table(title, list(columns), lines, notes + study.notes)
+    return notes
 
 
-def _entry(summary: Summary | None, rank: int) -> Entry:
+def _entry(summary: Summary | None, rank: int, decimals: int) -> Entry:
     if summary is None:
         return Entry("n/a")
     absent = "stale" if summary.stale else "missing"
-    text = absent if summary.mean is None else f"{summary.mean:.2f}"
-    text += ("" if summary.spread is None else f" ± {summary.spread:.2f}") + summary.caveats
+    text = absent if summary.mean is None else f"{summary.mean:.{decimals}f}"
+    text += ("" if summary.spread is None else f" ± {summary.spread:.{decimals}f}") + summary.caveats
     mean, spread = (None if value is None else round(value, 4) for value in (summary.mean, summary.spread))
     numbers: dict[str, float | int | str | None] = {
         "mean": mean,

@@ -24,11 +24,13 @@ class Result(Row):
     basis: str = ""
     """For a stale result, the key in the lock's `earlier` of what it was computed from."""
     settings: dict[str, Any] = {}
-    """The method's settings that depend on the dataset, as they ran."""
+    """The method's settings that depend on the dataset or were chosen from a grid, as they ran."""
     predictions: str
     """A digest of the predicted labels."""
     evaluation: str = ""
     """The key under which its predictions are stored."""
+    gflop: float | None = None
+    """The arithmetic that making its model takes, were no other result to share it."""
     scores: dict[str, float] = {}
     """The metrics that have no column in the results file."""
     fitted_on: str = ""
@@ -44,6 +46,9 @@ class Result(Row):
     """Correct test images in each class."""
     confusions: list[tuple[int, int, int]] = []
     """The commonest mistakes, as (true class, predicted class, count)."""
+
+    def measured(self) -> dict[str, float]:
+        return self.metrics | self.scores | super().measured()
 
     @property
     def datasets(self) -> set[str]:
@@ -82,6 +87,8 @@ class Grid(BaseModel):
     """By dataset, those of its test sets whose classes are not trained on."""
     tied_to_classes: list[str] = Field(default=[], exclude_if=operator.not_)
     """The methods that have no result on those, because what they learn holds only for their own classes."""
+    setting_grids: dict[str, dict[str, dict[str, Any]]] = Field(default={}, exclude_if=operator.not_)
+    """For each method with a grid of settings, the values behind each of its rows."""
 
     def applies(self, method: str, dataset: str, eval_set: str) -> bool:
         return method not in self.tied_to_classes or eval_set not in self.other_classes.get(dataset, ())

@@ -7,15 +7,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from awe_spec.core.errors import DataError, first_few
-from awe_spec.core.files import read_limited, write_text
+from awe_spec.core.files import read_table, write_text
+from awe_spec.results.metrics import METRICS
 
 LabelsUsed = Literal["none", "shots", "shots+val", "test"]
 type Label = tuple[str, str, str, str, int, int]
 """Names a cell: its backbone, dataset, test set, method, shots and seed."""
 NOT_IN_SPEC = "not in the spec"
+_NEEDED = ("backbone", "dataset", "method", "shots", "accuracy", "labels_used")
 _FORMULA_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
 
 
@@ -53,6 +55,8 @@ class Row(BaseModel):
     nll: float | None = None
     """The mean negative log-likelihood of the true class."""
     trained_parameters: int | None = None
+    chosen: str = ""
+    """The combination that `select` chose from a grid of settings."""
     same_shots: bool = False
     """Whether the shots are all the training images there are, so that every seed has the same ones."""
     tuned_here: bool = False
@@ -63,6 +67,10 @@ class Row(BaseModel):
     @property
     def label(self) -> Label:
         return self.backbone, self.dataset, self.eval_set, self.method, self.shots, self.seed
+
+    def measured(self) -> dict[str, float]:
+        """Its value for each metric that it has."""
+        return {name: value for name in METRICS if (value := getattr(self, name, None)) is not None}
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
@@ -95,20 +103,25 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
 
 
 def read_rows(path: Path) -> list[Row]:
-    text = read_limited(path, 256 << 20, DataError).decode("utf-8-sig", errors="replace")
-    lines = [
-        {key: value.removeprefix("'") for key, value in line.items() if key and value}
-        for line in csv.DictReader(io.StringIO(text, newline=""))
-    ]
+    """A results file, also as a spreadsheet saves it, or as someone types it from a paper."""
+    lines = read_table(path, 256 << 20)
+    names = [name.strip().lower() for name in lines.pop(min(lines))] if lines else []
+    if lines and (absent := [name for name in _NEEDED if names.count(name) != 1]):
+        raise DataError(f"{path}: the first line must name each of these columns once: {', '.join(absent)}.")
+    return [_row(names, cells, f"{path}:{number}") for number, cells in lines.items()]
+
+
+def _row(names: Sequence[str], cells: Sequence[str], place: str) -> Row:
+    if any(map(str.strip, cells[len(names) :])):
+        raise DataError(f"{place}: has more values than there are columns. Write decimals with a point.")
+    values = {
+        name: cell.strip().removeprefix("'") for name, cell in zip(names, cells, strict=False) if cell.strip()
+    }
     try:
-        return TypeAdapter(list[Row]).validate_python([line for line in lines if line])
+        return Row.model_validate({"eval_set": values.get("dataset"), "seed": 0} | values)
     except ValidationError as cause:
         error = cause.errors()[0]
-        number, column = error["loc"][:2]
-        raise DataError(
-            f"{path}:{int(number) + 2}: {column}: {error['msg'].lower()}. "
-            "Correct the row, or delete the file and run the spec again."
-        ) from None
+        raise DataError(f"{place}: {error['loc'][0]}: {error['msg'].lower()}. Correct the row.") from None
 
 
 def added_by_hand(rows: Iterable[Row], computed: Iterable[Row]) -> list[Row]:

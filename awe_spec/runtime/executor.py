@@ -21,6 +21,7 @@ from awe_spec.runtime.progress import Progress
 from awe_spec.runtime.recovery import with_recovery
 from awe_spec.runtime.retention import Retention
 from awe_spec.runtime.store import Store
+from awe_spec.runtime.usage import measured
 from awe_spec.tasks.task import Output, Task
 
 log = logging.getLogger(__name__)
@@ -122,9 +123,10 @@ class Executor:
                 return
             device = self._plan.device
             switch_off_faulty_paths(device, self._workspace)
-            outputs, used = with_recovery(lambda: self._run(todo), device, todo[0].source.release)
+            with measured(todo[0].source, len(todo)) as usage:
+                outputs, used = with_recovery(lambda: self._run(todo), device, todo[0].source.release)
             for task, output in zip(todo, outputs, strict=True):
-                self._store.put(task.key, output, [each.key for each in task.inputs()], used)
+                self._store.put(task.key, output, [each.key for each in task.inputs()], used, usage)
                 self._made.add(task.key)
 
     def _run(self, tasks: Sequence[Task]) -> tuple[list[Output], dict[str, str]]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Record:
     """A digest of the output."""
     inputs: dict[str, str]
     """The outcomes that it was computed from, by key."""
+    usage: dict[str, float] = field(default_factory=dict)
+    """The `seconds` and `peak_bytes` that it took."""
 
 
 class Store:
@@ -101,7 +103,14 @@ class Store:
         tensors = self.tensor_file(key)
         return [self._records[key][1], *([tensors] if tensors else [])] if self.record(key) else []
 
-    def put(self, key: str, output: Output, inputs: Sequence[str], environment: dict[str, str]) -> None:
+    def put(
+        self,
+        key: str,
+        output: Output,
+        inputs: Sequence[str],
+        environment: dict[str, str],
+        usage: dict[str, float],
+    ) -> None:
         path = self.folder / f"{key}.safetensors"
         if output.tensors_of and (same := self.tensor_file(output.tensors_of)):
             link(same, path)
@@ -110,7 +119,7 @@ class Store:
         sources = {each: record.outcome for each in inputs if (record := self._read(each))}
         self._damaged.discard(path)
         self._records.pop(key, None)
-        document = vars(Record(output.values, size, environment, outcome, sources))
+        document = vars(Record(output.values, size, environment, outcome, sources, usage))
         # The record goes last: it is what makes the task count as done.
         write_note(path.with_suffix(".json"), document)
         self.snapshot_file(key).unlink(missing_ok=True)

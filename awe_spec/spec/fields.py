@@ -23,9 +23,11 @@ from awe_spec.core.settings import AnyCase, Count, OneOrMore, Seeds, Settings, S
 from awe_spec.data.catalogue.entries import catalogue, find_entry
 from awe_spec.data.dataset import composed
 from awe_spec.data.text import DEFAULT_PROMPTS
+from awe_spec.methods.registry import plugin_file
 from awe_spec.models.weights import check_name
 from awe_spec.spec.class_protocols import CLASS_PROTOCOLS
 from awe_spec.spec.method_entry import MethodEntry, Prompts, parse_method
+from awe_spec.spec.pools import Pool
 
 MAX_CELLS = 200_000
 
@@ -121,6 +123,8 @@ class DatasetEntry(TransferTarget):
         default=[], exclude_if=operator.not_
     )
     """Datasets of other classes on which every model of this dataset is also scored."""
+    shot_lists: PathText | None = None
+    """Files that name the shots, in place of our draws. {shots} and {seed} stand for those numbers."""
     max_shots: Count | None = None
     """Cells with more shots repeat the result at this many, and are marked as carried forward."""
     allow_duplicates: bool = False
@@ -136,6 +140,8 @@ class Protocol(Settings):
     """Each seed draws its own shots."""
     classes: AnyCase[ClassProtocolName] = Field(default="all", exclude_if=lambda name: name == "all")
     """With `base-to-new`, methods train on the first half of the classes and are tested on each half."""
+    pools: Annotated[list[Pool], BeforeValidator(as_list)] = Field(default=[], exclude_if=operator.not_)
+    """Ways to draw small or skewed pools from each test set, on which methods are also scored."""
     max_eval_images: Count | None = None
     """A stratified cap on the validation and test sets, for trials."""
     max_val_images: Count | None = None
@@ -184,7 +190,14 @@ class Spec(Settings):
 
     @property
     def entries(self) -> list[MethodEntry]:
-        return self.methods
+        """One for each row of a table, so with grids spelt out."""
+        return [row for entry in self.methods for row in entry.rows]
+
+    @property
+    def plugin_files(self) -> list[Path]:
+        """The files that its methods and rules were loaded from, if any were."""
+        parts = (part for entry in self.methods for part in (entry.method, entry.rule) if part)
+        return sorted({file for part in parts if (file := plugin_file(part))})
 
     def at(self, base: Path, file: Path | None = None, overridden: bool = False) -> Self:
         moved = self.model_copy()
@@ -222,7 +235,8 @@ class Spec(Settings):
 
     def resolved(self) -> dict[str, Any]:
         """As plain values, with every default filled in."""
-        return self.model_dump(mode="json", exclude_none=True)
+        methods = [entry.dump() for entry in self.entries]
+        return self.model_dump(mode="json", exclude_none=True) | {"methods": methods}
 
     def grid(self) -> dict[str, Any]:
         """The cells, as lists along each axis."""
@@ -239,10 +253,20 @@ class Spec(Settings):
         return {
             "backbones": self.backbones,
             "eval_sets": {
-                each.name: [each.name + trained, *(part.name for part in each.eval_sets), *others[each.name]]
+                each.name: [
+                    each.name + trained,
+                    *(f"{each.name}/{pool.name}" for pool in self.protocol.pools),
+                    *(part.name for part in each.eval_sets),
+                    *others[each.name],
+                ]
                 for each in self.datasets
             },
             "other_classes": {name: sets for name, sets in others.items() if sets},
+            "setting_grids": {
+                entry.name: {row.name: row.point for row in entry.rows}
+                for entry in self.methods
+                if len(entry.rows) > 1
+            },
             "tied_to_classes": tied if any(others.values()) else [],
             "shots": {entry.name: self.shots_of(entry) for entry in self.entries},
             "seeds": {entry.name: self.seeds_of(entry) for entry in self.entries},
@@ -278,6 +302,12 @@ class Spec(Settings):
 
     @model_validator(mode="after")
     def _tests_make_sense(self) -> Self:
+        if (pools := self.protocol.pools) and self.protocol.classes != "all":
+            raise MisfitError(
+                "pools are drawn from all classes. Give them a spec of their own", "protocol", "pools"
+            )
+        if len({pool.name.casefold() for pool in pools}) < len(pools):
+            raise MisfitError("two have one `name`. Rename one", "protocol", "pools")
         shifted = {each.name for dataset in self.datasets for each in dataset.eval_sets}
         for index, dataset in enumerate(self.datasets):
             if dataset.eval_sets and self.protocol.classes != "all":
@@ -327,7 +357,13 @@ class Spec(Settings):
                     remedy = "Remove one" if key == "backbones" else "Remove one, or give it another `name`"
                     raise MisfitError(f"'{name}' is listed twice. {remedy}", key, index)
                 seen.add(name.casefold())
-        for index, entry in enumerate(self.entries):
+        for index, entry in enumerate(self.methods):
+            if entry.select == "shots" and 1 in self.shots_of(entry):
+                raise MisfitError(
+                    f"{entry.name} cannot cross-validate with 1 shot. Give it `shots` of 2 or more",
+                    "methods",
+                    index,
+                )
             if entry.rule and entry.rule.must_borrow and len(self.datasets) < 2:
                 raise MisfitError(
                     f"{entry.name} takes alpha from the spec's other datasets. Add one", "methods", index
@@ -354,7 +390,10 @@ class Spec(Settings):
                     index,
                 )
         tests = sum(map(len, self.grid()["eval_sets"].values()))
-        per_dataset = sum(len(self.shots_of(entry)) * len(self.seeds_of(entry)) for entry in self.entries)
+        per_dataset = sum(
+            len(self.shots_of(entry)) * len(self.seeds_of(entry)) * len(entry.candidates)
+            for entry in self.entries
+        )
         if (cells := math.prod([per_dataset, tests, len(self.backbones)])) > MAX_CELLS:
             raise MisfitError(
                 f"{cells:,} cells is over the limit of {MAX_CELLS:,}. Split the spec", "protocol"

@@ -9,7 +9,7 @@ from awe_spec.spec.yaml_tree import Place
 
 def idle_method_settings(spec: Spec) -> Iterator[tuple[Place, str]]:
     """These are refused: results would record a setting that never ran."""
-    for index, entry in enumerate(spec.entries):
+    for index, entry in enumerate(spec.methods):
         for key, why in entry.idle_settings().items():
             yield ("methods", index, key), f"`{key}` has no effect on {entry.name}, since {why}. Remove it."
 

@@ -16,6 +16,7 @@ from awe_spec.spec.fields import DatasetEntry, MisfitError, Protocol, Spec
 from awe_spec.spec.idle_settings import idle_method_settings, unread_dataset_settings
 from awe_spec.spec.method_entry import setting_names
 from awe_spec.spec.overrides import apply_override
+from awe_spec.spec.pools import Pool
 from awe_spec.spec.yaml_tree import Place, YamlTree
 
 log = logging.getLogger(__name__)
@@ -119,6 +120,8 @@ def _suggest_key(place: Place, document: dict[str, Any]) -> str:
         return "It belongs under `protocol`."
     if len(place) > 1 and place[0] == "methods":
         keys = setting_names(as_list(document["methods"])[int(place[1])]["method"])
+    elif "pools" in place[:-1]:
+        keys = Pool.model_fields
     elif len(place) > 1:
         keys = Protocol.model_fields if place[0] == "protocol" else DatasetEntry.model_fields
     return suggest(str(place[-1]), keys)

@@ -1,15 +1,19 @@
 """One item of a spec's `methods`: a method, perhaps a rule for alpha, and their settings."""
 
+import math
 from functools import cache
+from itertools import product
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
 from awe_spec.core.errors import suggest
-from awe_spec.core.settings import AnyCase, OneOrMore, Settings, Shots, lower_case
+from awe_spec.core.settings import AnyCase, OneOrMore, Settings, Shots, as_list, lower_case
 from awe_spec.data.text import check_prompt
 from awe_spec.methods import Method, Rule
 from awe_spec.methods.registry import available
+
+MAX_COMBINATIONS = 1_000
 
 Prompts = OneOrMore[Annotated[str, AfterValidator(check_prompt)]]
 Label = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
@@ -30,11 +34,42 @@ class Common(Settings):
     """What class vectors are made from: the prompts, the dataset's descriptions, or both."""
 
 
+class Tuning(Settings):
+    """How any method can try several settings."""
+
+    grid: dict[str, Annotated[list[Any], BeforeValidator(as_list), Field(min_length=1)]] = {}
+    """Values for some of its settings. Each combination is tried."""
+    select: AnyCase[Literal["shots", "val"]] | None = None
+    """Keep the best combination, by cross-validation within the shots or on the validation set."""
+
+
 class MethodEntry:
-    def __init__(self, common: Common, method: Method, rule: Rule | None) -> None:
+    """A method as the spec configures it."""
+
+    select: str | None = None
+    """Which labels choose among its `candidates`."""
+
+    def __init__(
+        self, common: Common, method: Method, rule: Rule | None, point: dict[str, Any] | None = None
+    ) -> None:
         self.common, self.method, self.rule = common, method, rule
-        self.name = common.name or common.method
+        self.written_name = self.name = common.name or common.method
         self.class_text = common.class_text or method.text
+        self.point = point or {}
+        """For one combination of a grid, its values."""
+        self.candidates = [self]
+
+    @property
+    def rows(self) -> list[MethodEntry]:
+        """The entries that each get a row of results."""
+        return [self] if self.select else self.candidates
+
+    @property
+    def point_text(self) -> str:
+        return _as_text(self.point)
+
+    def candidate(self, point_text: str) -> MethodEntry:
+        return next(each for each in self.candidates if each.point_text == point_text)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -78,7 +113,41 @@ class MethodEntry:
         return f"MethodEntry({self.dump()})"
 
 
+def _as_text(point: dict[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in point.items())
+
+
+class GridEntry(MethodEntry):
+    """A method with a grid. What a grid cannot vary, such as its use of shots, is read off the first."""
+
+    def __init__(self, common: Common, tuning: Tuning, candidates: list[MethodEntry]) -> None:
+        super().__init__(common, candidates[0].method, candidates[0].rule)
+        self._tuning, self.select, self.candidates = tuning, tuning.select, candidates
+        for each in candidates:
+            each.written_name = self.name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that all combinations share, and the grid."""
+        first, *others = (each.settings for each in self.candidates)
+        return {
+            key: value
+            for key, value in first.items()
+            if key not in self._tuning.grid and all((key, value) in other.items() for other in others)
+        } | self._tuning.model_dump(mode="json", exclude_none=True)
+
+    @property
+    def non_default(self) -> dict[str, Any]:
+        changed = {*self.candidates[0].non_default, *Tuning.model_fields}
+        return {key: value for key, value in self.settings.items() if key in changed}
+
+    def idle_settings(self) -> dict[str, str]:
+        first, *others = (each.idle_settings() for each in self.candidates)
+        return {key: why for key, why in first.items() if all(key in other for other in others)}
+
+
 def parse_method(value: Any) -> MethodEntry:
+    """From a method's name, or a mapping of its settings."""
     if isinstance(value, MethodEntry):
         return value
     fields = {"method": value} if isinstance(value, str) else value
@@ -88,17 +157,60 @@ def parse_method(value: Any) -> MethodEntry:
     if name not in available():
         raise ValueError(
             f"there is no method '{fields['method']}'. {suggest(name, available())} "
-            "If it is a plug-in's, install that"
+            "If it is a plug-in's, install that or pass its file with --plugin"
         )
-    method, rule = available()[name]
+    # A plug-in's own setting of the same name wins.
+    tuning = fields.keys() & Tuning.model_fields.keys() - flat_model(*available()[name]).model_fields.keys()
+    fixed = {key: value for key, value in fields.items() if key not in tuning} | {"method": name}
+    if not tuning:
+        return _plain_entry(fixed)
+    return _grid_entry(fixed, Tuning.model_validate({key: fields[key] for key in tuning}))
+
+
+def _plain_entry(fields: dict[str, Any]) -> MethodEntry:
+    method, rule = available()[fields["method"]]
     # Checked as one, so that a mistake is reported against the flat mapping that the user wrote.
-    flat = flat_model(method, rule).model_validate(fields | {"method": name})
+    flat = flat_model(method, rule).model_validate(fields)
 
     def part(model: Any) -> Any:
         written = model.model_fields.keys() & flat.model_fields_set
         return model.model_validate({key: getattr(flat, key) for key in written})
 
     return MethodEntry(part(Common), part(method), part(rule) if rule else None)
+
+
+def _grid_entry(fixed: dict[str, Any], tuning: Tuning) -> GridEntry:
+    grid, own = (
+        tuning.grid,
+        flat_model(*available()[fixed["method"]]).model_fields.keys() - Common.model_fields,
+    )
+    if not grid:
+        raise ValueError("`grid` needs settings with their values, such as grid: {lr: [0.02, 0.2]}")
+    for key in grid:
+        if key not in own:
+            raise ValueError(f"the grid cannot vary '{key}'. {suggest(key, sorted(own))}")
+        if key in fixed:
+            raise ValueError(f"`{key}` is set both in the grid and beside it. Remove one")
+    if (count := math.prod(map(len, grid.values()))) > MAX_COMBINATIONS:
+        raise ValueError(
+            f"a grid of {count:,} combinations is over the limit of {MAX_COMBINATIONS:,}. Thin it"
+        )
+    plain = [_plain_entry(fixed | dict(zip(grid, values, strict=True))) for values in product(*grid.values())]
+    candidates = []
+    for entry in plain:
+        point = {key: entry.settings[key] for key in grid}
+        common = entry.common.model_dump(exclude_unset=True) | {"name": f"{entry.name} {_as_text(point)}"}
+        candidates.append(MethodEntry(Common.model_validate(common), entry.method, entry.rule, point))
+    if len({each.name for each in candidates}) < count:
+        raise ValueError("the grid lists a value twice. Remove one")
+    method = plain[0].method
+    if tuning.select == "shots" and "shots" not in method.declared():
+        raise ValueError(f"{fixed['method']} has no shots to choose by. Use `select: val`")
+    if tuning.select and not method.classifies_new_images:
+        raise ValueError(
+            f"{fixed['method']} labels only the test images, so nothing can choose. Remove `select`"
+        )
+    return GridEntry(plain[0].common, tuning, candidates)
 
 
 @cache
@@ -114,4 +226,4 @@ def flat_model(method: type[Method], rule: type[Rule] | None) -> type[Settings]:
 
 def setting_names(method_name: str) -> list[str]:
     parts = available().get(lower_case(method_name))
-    return list((flat_model(*parts) if parts else Common).model_fields)
+    return [*(flat_model(*parts) if parts else Common).model_fields, *Tuning.model_fields]

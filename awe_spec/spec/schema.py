@@ -7,7 +7,7 @@ from pydantic import create_model
 from awe_spec.data.catalogue.entries import catalogue
 from awe_spec.methods.registry import available
 from awe_spec.spec.fields import Spec
-from awe_spec.spec.method_entry import flat_model
+from awe_spec.spec.method_entry import Tuning, flat_model
 
 
 def spec_schema() -> dict[str, Any]:
@@ -20,6 +20,7 @@ def spec_schema() -> dict[str, Any]:
     for name, parts in sorted(available().items()):
         settings = flat_model(*parts).model_json_schema()
         settings["properties"]["method"] = {"const": name}
+        settings["properties"] = Tuning.model_json_schema()["properties"] | settings["properties"]
         schema["$defs"] |= settings.pop("$defs", {})
         mappings.append(settings)
     schema["properties"]["methods"]["items"] = {"anyOf": [names, *mappings]}

@@ -26,7 +26,7 @@ class Selection:
         present: dict[str, Sequence[object]] = {
             "backbones": spec.backbones,
             "datasets": [dataset.name for dataset in spec.datasets],
-            "methods": [entry.name for entry in spec.entries],
+            "methods": [entry.name for entry in (*spec.methods, *spec.entries)],
             "shots": [k for entry in spec.entries for k in spec.shots_of(entry)],
             "seeds": [0, *spec.protocol.seeds],
         }
@@ -45,7 +45,12 @@ class Selection:
         return [each for each in spec.datasets if _admits(self.datasets, each.name)]
 
     def entries_of(self, spec: Spec) -> list[MethodEntry]:
-        return [entry for entry in spec.entries if _admits(self.methods, entry.name)]
+        """A grid's name selects all its rows."""
+        return [
+            entry
+            for entry in spec.entries
+            if _admits(self.methods, entry.name) or entry.written_name in self.methods
+        ]
 
     def has(self, shots: int, seed: int) -> bool:
         """A cell that no shots or seed affect belongs to every choice of them."""

@@ -48,7 +48,7 @@ class Evaluate(Scored):
         return Output(summarise(predictions) | {"trained_parameters": trained}, tensors)
 
     def gflop(self) -> float:
-        return self.fit.gflop_to_classify(self.target.images)
+        return self.fit.gflop_to_classify(self.target.images) + self._gflop_to_refit()
 
     def output_bytes(self) -> int:
         return BYTES_AN_IMAGE * len(self.target.images)

@@ -43,6 +43,8 @@ class Fit(Task):
     text: EmbedText
     data: dict[Use, ImageSet]
     seed: int
+    is_stream: bool = False
+    """Whether the unlabelled images are in their order of arrival. Such a fit is never stored."""
 
     def facts(self) -> dict[str, Any]:
         sets = {
@@ -140,6 +142,7 @@ class Fit(Task):
             monitor=context.monitor(self),
             labelled=labelled,
             pool=pool,
+            is_stream=self.is_stream,
         )
 
     def predictor(self, context: Context, alpha: float = 1.0) -> Predictor:

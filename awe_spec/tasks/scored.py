@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
-from awe_spec.data.dataset import ImageSet
+from awe_spec.data.dataset import ImageSet, Pools
+from awe_spec.data.images import ImageFile
 from awe_spec.methods import Features
 from awe_spec.methods.predictor import Predictor
 from awe_spec.models.features import FeatureSource
@@ -28,6 +30,8 @@ class Target:
     """For a shifted test set, the model's classes that count as each of its own."""
     text: EmbedText | None = None
     """For images of other classes than the model was fitted on, the text of those classes."""
+    pools: Pools | None = None
+    """If set, a method that learns from unlabelled images is fitted anew on each of these parts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,8 @@ class Scored(Task):
 
     def facts(self) -> dict[str, Any]:
         target = self.target
-        return {target.role: [target.images.key, digest(target.columns) if target.columns else None]}
+        images = {target.role: [target.images.key, digest(target.columns) if target.columns else None]}
+        return images | {"pools": target.pools.recipe} if target.pools else images
 
     def inputs(self) -> Sequence[Task]:
         return (self.fit, self.target.text) if self.target.text else (self.fit,)
@@ -66,6 +71,30 @@ class Scored(Task):
         predictor = self.fit.predictor(context)
         return predictor.for_text(text) if text else predictor
 
+    @property
+    def _refits(self) -> Pools | None:
+        return self.target.pools if "unlabelled" in self.fit.data else None
+
+    def _gflop_to_refit(self) -> float:
+        images = sum(map(sum, self._refits.sizes)) if self._refits else 0
+        return images and self.fit.gflop() * images / len(self.fit.data["unlabelled"])
+
+    def _models(self, whole: Predictor, context: Context) -> Iterator[tuple[Predictor, Sequence[ImageFile]]]:
+        """Each model with the images that it classifies, in order."""
+        images, start = self.target.images, 0
+        if (pools := self._refits) is None:
+            yield whole, images.files
+            return
+        as_stream = pools.are_streams and self.fit.method.reads_streams
+        for size in map(sum, pools.sizes) if as_stream else chain.from_iterable(pools.sizes):
+            places = range(start, start := start + size)
+            # Unless it is the order of arrival, the order must say nothing of the labels.
+            given = places if as_stream else sorted(places, key=lambda place: images.files[place].sha256)
+            fit = replace(
+                self.fit, data=self.fit.data | {"unlabelled": images.at(given)}, is_stream=as_stream
+            )
+            yield replace(whole, state=fit.run(context).tensors), images.at(places).files
+
     def _logits(
         self, predictor: Predictor, alphas: Sequence[float], context: Context
     ) -> Iterator[tuple[Tensor, Tensor]]:
@@ -73,7 +102,12 @@ class Scored(Task):
         images, done = self.target.images, 0
         widest = max(map(len, self.target.columns), default=0)
         columns = torch.tensor([[*own, *[own[0]] * (widest - len(own))] for own in self.target.columns])
-        for logits in predictor.logits_along(images.files, alphas, self.source):
+        parts = (
+            logits
+            for model, files in self._models(predictor, context)
+            for logits in model.logits_along(files, alphas, self.source)
+        )
+        for logits in parts:
             labels = torch.tensor(images.labels[done : done + logits.shape[1]], device=logits.device)
             yield (logits[..., columns].amax(-1) if widest else logits).float(), labels
             done += len(labels)

@@ -121,3 +121,13 @@ def in_order(roots: Iterable[Task]) -> list[Task]:
     for root in roots:
         visit(root)
     return list(ordered.values())
+
+
+def arithmetic(tasks: Sequence[Task]) -> float:
+    """Their GFLOP, with embedding their largest set of random views, which has the smaller ones in it."""
+    views = (
+        len(request.images) * request.features.views * task.source.backbone.cost.image_gflop
+        for task in tasks
+        for request in task.feature_requests()
+    )
+    return sum(task.gflop() for task in tasks) + max(views, default=0)

@@ -142,11 +142,13 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
     running: dict[str, dict[str, Any]] = {}
     for spec in specs:
         file, manifests = relative(spec.file), []
+        plugin_files = list(map(relative, spec.plugin_files))
+        plugins = [word for each in plugin_files for word in ("--plugin", each)]
         for dataset in spec.all_sets:
             manifests.append(f"registry/splits/{dataset.name}")
             empty = {"cmd": [], "deps": [], "outs": [{manifests[-1]: _KEPT_IN_GIT}]}
             stage = splitting.setdefault(_stage_name(f"splits-{dataset.name}"), empty)
-            stage["cmd"].append(shlex.join(["awe-spec", "splits", file, "--dataset", dataset.name]))
+            stage["cmd"].append(shlex.join(["awe-spec", "splits", file, "--dataset", dataset.name, *plugins]))
             split = [relative(spec.locate(dataset.split))] if dataset.split else []
             stage["deps"] = list(dict.fromkeys([*stage["deps"], file, *split]))
         extras = (path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support))
@@ -159,7 +161,7 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
                 )
         # DVC cannot see installed code, and would hash every image. This stage asks for it, in seconds.
         running[_stage_name(f"status-{spec.name}")] = {
-            "cmd": shlex.join(["awe-spec", "status", file, "--stamp", _stamp_of(spec.name)]),
+            "cmd": shlex.join(["awe-spec", "status", file, *plugins, "--stamp", _stamp_of(spec.name)]),
             "always_changed": True,
             "deps": [file],
             "outs": [{_stamp_of(spec.name): _KEPT_IN_GIT}],
@@ -168,7 +170,7 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
             # The bundle is added, not declared: `dvc pull` fails on a declared output of any stage
             # that has not run yet.
             "cmd": [
-                shlex.join(["awe-spec", "run", file, "--bundle"]),
+                shlex.join(["awe-spec", "run", file, *plugins, "--bundle"]),
                 shlex.join(["dvc", "add", f"registry/bundles/{spec.name}"]),
             ],
             "deps": list(
@@ -177,6 +179,7 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
                         file,
                         _stamp_of(spec.name),
                         *manifests,
+                        *plugin_files,
                         *(relative(spec.locate(path)) for path in own_files),
                     ]
                 )

@@ -60,7 +60,7 @@ def test_every_shipped_spec_runs_on_stand_ins(lab, stand_in_root, path):
         awe_spec.load_spec(path, overrides),
         only=only if path.stem != "table4" else awe_spec.Selection(shots=[1, 128]),
     ).results
-    assert {(row.eval_set, row.method) for row in results} == {
+    assert {(row.eval_set.partition("/")[0], row.method) for row in results} == {
         (each.name, entry.name) for each in full.all_sets for entry in full.entries
     }
     assert awe_spec.report(lab.workspace.results / f"{full.name}.csv", kinds=["md"]).tables

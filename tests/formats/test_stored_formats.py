@@ -24,6 +24,20 @@ def test_manifests_results_and_lock(tmp_path):
     assert all(path.read_bytes() == (workspace.root / path.relative_to(V1)).read_bytes() for path in stored)
 
 
+def test_a_version_2_lock_with_a_stale_result(tmp_path):
+    workspace = awe_spec.Workspace(shutil.copytree(V1, tmp_path / "study"))
+    shutil.copytree(V1.with_name("v2"), workspace.root, dirs_exist_ok=True)
+    (lock,) = all_locks(workspace)
+    assert read_rows(workspace.results / "study.csv") == [Row(**each.model_dump()) for each in lock.results]
+    (stale,), (current,) = lock.stale, lock.current
+    assert (stale.stale, lock.settings_of(stale)["steps"], lock.method("awe-lp")["steps"]) == (
+        "settings",
+        5,
+        6,
+    )
+    assert awe_spec.lineage(current.run_id, workspace)["result"]["balanced_accuracy"] == 50
+
+
 def test_model_folder():
     probabilities = awe_spec.load_model(V1 / "model", "cpu").probabilities(
         [V1 / "images/a/0.png", V1 / "images/b/0.png"]

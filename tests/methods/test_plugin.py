@@ -4,7 +4,10 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
+
+import awe_spec
 
 PAGE = Path(__file__).parents[2] / "docs" / "adding-a-method.md"
 
@@ -37,3 +40,30 @@ def test_the_documented_plugin(lab, tmp_path):
 
     (site / "prototypes.py").write_text(blocks["python"].replace("F.normalize(sums)", "sums"))
     assert re.search(r"train +5 +1 +4", lab.shell("awe-spec", "plan", str(spec), PYTHONPATH=str(site)).stdout)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("x = 1\n1 / 0", r"bad\.py:2: the plug-in fails with ZeroDivisionError"),
+        ("def (", r"SyntaxError.*line 1"),
+        ("x = 1", "registers no method"),
+    ],
+)
+def test_a_faulty_plugin_file(tmp_path, code, message):
+    (tmp_path / "bad.py").write_text(code)
+    with pytest.raises(awe_spec.AweSpecError, match=message):
+        awe_spec.load_plugin(tmp_path / "bad.py")
+
+
+def test_a_plugin_file_reaches_the_dvc_stages(lab):
+    (lab.root / "mine.py").write_text(
+        re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[0]
+    )
+    lab.shell("awe-spec", "init", lab.spec(["prototypes"]).name, "--plugin", "mine.py")
+    stages = YAML(typ="safe").load(lab.root / "dvc.yaml")["stages"]
+    assert "mine.py" in stages["run-study"]["deps"]
+    assert all(
+        "--plugin mine.py" in str(stages[name]["cmd"])
+        for name in ("splits-birds", "status-study", "run-study")
+    )

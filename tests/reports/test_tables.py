@@ -12,7 +12,7 @@ from scipy import stats
 import awe_spec
 from awe_spec.core.errors import AweSpecError
 from awe_spec.reports import formats
-from awe_spec.reports.compare import interval
+from awe_spec.reports.statistics import interval
 from awe_spec.reports.study import Study
 from awe_spec.reports.tables import tables
 from awe_spec.results.rows import Row, read_rows, write_rows
@@ -139,7 +139,11 @@ def test_compare_is_a_paired_t_interval(tmp_path, cli):
     assert x.interval == pytest.approx(
         tuple(stats.ttest_rel([80, 82, 87], [78, 79, 83]).confidence_interval())
     )
-    assert (x.verdict, y.verdict, average.mean) == ("higher", "no clear difference", pytest.approx(5 / 3))
+    corrected = stats.ttest_rel([80, 82, 87], [78, 79, 83]).confidence_interval(1 - 0.05 / 3)
+    assert x.full_interval == pytest.approx(tuple(corrected))
+    assert x.interval[0] > 0 and (x.verdict, y.verdict) == ("no clear difference",) * 2
+    assert average.mean == pytest.approx(5 / 3)
+    assert awe_spec.compare(path, ["zero", "best"]).differences[1].verdict == "lower"
     assert awe_spec.compare(path, ["zero", "best"]).differences[1].mean == -33
     write_rows(other := tmp_path / "t.csv", rows_of("best", {"x": [79, 80]}))
     status, printed = cli("compare", path, other)

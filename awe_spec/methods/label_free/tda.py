@@ -43,7 +43,7 @@ class _Cache:
 
 @register("tda")
 class Tda(LabelsThePool, HasOfficialSetting):
-    random = True  # the seed orders the stream
+    random = reads_streams = True  # the seed orders a pool that is not a stream
 
     cache_weight: NonNegativeFloat = 2.0
     sharpness: NonNegativeFloat = 5.0
@@ -66,7 +66,9 @@ class Tda(LabelsThePool, HasOfficialSetting):
             torch.zeros(classes, _NEGATIVE_SLOTS, classes),
             torch.empty(len(features), dtype=torch.long),
         )
-        for index in shuffled(len(features), given.seed, 0).tolist():
+        for index in (
+            range(len(features)) if given.is_stream else shuffled(len(features), given.seed, 0).tolist()
+        ):
             feature = features[index]
             logits = head @ feature
             probabilities = logits.softmax(-1)

@@ -1,31 +1,17 @@
 """What happens between the zero-shot model and the trained one."""
 
-from typing import Any
-
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from awe_spec.core.units import shots_text
 from awe_spec.reports.figures.family import Family
-from awe_spec.reports.figures.style import panels, with_legend
-
-
-def _by_shots(family: Family, k: int) -> dict[str, Any]:
-    place = family.shots.index(k)
-    return {
-        "color": colormaps["viridis"](0.85 * place / max(1, len(family.shots) - 1)),
-        "marker": "osD^vP<>"[place % 8],
-        "markersize": 3,
-        "label": shots_text(k),
-    }
+from awe_spec.reports.figures.style import panels, shots_style, with_legend
 
 
 def robustness_figure(family: Family) -> Figure | None:
     """Accuracy on the dataset's own test set against the mean over its shifted ones."""
     grid = family.study.grid
     same_classes = {
-        name: [each for each in sets if each not in grid.other_classes.get(name, ())]
+        name: [each for each in sets if each not in grid.other_classes.get(name, ()) and "/" not in each]
         for name, sets in grid.eval_sets.items()
     }
     shifted = {
@@ -45,7 +31,7 @@ def robustness_figure(family: Family) -> Figure | None:
             ]
             if len(curves) == len(eval_sets):
                 own, others = curves[0], np.mean(curves[1:], axis=0)
-                panel.plot(own, others, **_by_shots(family, k))
+                panel.plot(own, others, **shots_style(family.shots, k))
                 panel.plot(own[0], others[0], "k*", markersize=10, label="alpha 0")
                 panel.plot(own[-1], others[-1], "ko", markersize=8, fillstyle="none", label="alpha 1")
         panel.set(xlabel="In-distribution accuracy (%)", ylabel="Mean accuracy on shifted sets (%)")
@@ -72,7 +58,7 @@ def curves_figure(family: Family) -> Figure | None:
     ):
         for k in family.shots:
             for role in ("test", "train"):
-                style = _by_shots(family, k)
+                style = shots_style(family.shots, k)
                 style["label"] += f", {role}"
                 if role == "train":
                     style.update(linestyle="--", markerfacecolor="white")

@@ -61,7 +61,7 @@ def rules_figure(family: Family) -> Figure | None:
     study, shots, rules = family.study, family.shots, family.rules
     if len(rules) < 2:
         return None
-    title, pairs = next(iter(study.groups().items()))
+    title, pairs = study.headline
     figure, (left, right) = panels(
         ["Chosen alpha", "Cost of the choice"], f"{title}, {family.backbone}: mean over seeds"
     )

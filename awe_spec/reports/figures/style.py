@@ -5,9 +5,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from awe_spec.core.units import shots_text
 from awe_spec.reports.study import Study
 
 RC: dict[Any, Any] = {
@@ -45,6 +47,17 @@ def line_style(study: Study, method: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "label": method} | hollow
 
 
+def shots_style(shots: Sequence[int], k: int) -> dict[str, Any]:
+    """For figures with a line for each number of shots."""
+    place = shots.index(k)
+    return {
+        "color": colormaps["viridis"](0.85 * place / max(1, len(shots) - 1)),
+        "marker": "osD^vP<>"[place % 8],
+        "markersize": 3,
+        "label": shots_text(k),
+    }
+
+
 def panels(titles: Sequence[str], caption: str, across: int = 4) -> tuple[Figure, list[Axes]]:
     columns = min(len(titles), across)
     rows = math.ceil(len(titles) / columns)
@@ -72,9 +85,13 @@ def with_legend(figure: Figure) -> Figure:
     figure.legend(
         list(lines.values()), list(lines), loc="outside right center", frameon=False, handlelength=2.8
     )
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # or each format that is saved would shift it a little
     return figure
+
+
+def lay_out(figure: Figure) -> None:
+    """Fix the layout, or each format that is saved would shift it a little."""
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
 
 
 def render(figure: Figure, suffix: str) -> bytes:

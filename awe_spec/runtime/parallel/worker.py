@@ -15,6 +15,7 @@ from awe_spec.core.hashing import digest
 from awe_spec.core.workspace import Workspace
 from awe_spec.inputs.backbones import open_backbone
 from awe_spec.inputs.spec_inputs import open_inputs
+from awe_spec.methods.registry import load_plugin
 from awe_spec.models.acceleration import fast_paths
 from awe_spec.models.device import Precision, choose_device
 from awe_spec.planning.plan import Plan
@@ -36,6 +37,7 @@ class RunRequest:
     workspace: Workspace = field(compare=False)
     only: Selection = field(compare=False)
     modules: list[str] = field(compare=False)
+    plugin_files: list[Path] = field(compare=False)
     precisions: dict[str, Precision] = field(default_factory=dict, compare=False)
     tasks: str = field(default="", compare=False)
     """A digest of the task keys, which differs if a worker has other code, weights or data."""
@@ -45,7 +47,13 @@ class RunRequest:
     @classmethod
     def of(cls, spec: Spec, workspace: Workspace, only: Selection) -> Self:
         return cls(
-            f"request-{uuid.uuid4().hex}", spec.resolved(), spec.base, workspace, only, modules_of(spec)
+            f"request-{uuid.uuid4().hex}",
+            spec.resolved(),
+            spec.base,
+            workspace,
+            only,
+            modules_of(spec),
+            spec.plugin_files,
         )
 
     def open(self) -> Spec:
@@ -57,6 +65,8 @@ class RunRequest:
                 "file system that every node has at the same path."
             )
         os.environ[fast_paths.VARIABLE] = "on" if self.fast_paths_wanted else "off"
+        for file in self.plugin_files:
+            load_plugin(file)
         for module in self.modules:
             try:
                 importlib.import_module(module)

@@ -35,7 +35,7 @@ def predictions(
     lock, result = find_result(run_id, workspace)
     basis, store = lock.basis_of(result), Store(workspace)
     spec = recorded_spec(basis, workspace, [result.method])
-    only = Selection([result.backbone], [] if result.borrowed_from else [result.dataset])
+    only = Selection([result.backbone], [] if result.rests_on_other_datasets else [result.dataset])
     precisions = {result.backbone: basis.backbones[result.backbone]["precision"]}
     with workspace.for_reading() as readable:
         inputs = open_inputs(spec, readable, choose_device(device), only, fetch=True, precisions=precisions)

@@ -89,4 +89,5 @@ def load_checkpoint(run_id: str, workspace: Workspace | None = None, *, device: 
         1.0 if result.alpha is None else result.alpha,
         basis.datasets[fitted_on].classes,
         provenance,
+        seed=result.seed,
     )

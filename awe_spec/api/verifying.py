@@ -65,7 +65,7 @@ def verify(
     lock, spec, results, verdicts = _to_verify(target, workspace, sample)
     groups = defaultdict(list)
     for result in results:
-        groups[result.backbone, result.dataset, *result.borrowed_from].append(result)
+        groups[result.backbone, result.dataset, result.rests_on_other_datasets].append(result)
     on_file = {(row.label, row.run_id): row for row in read_rows(workspace.results / f"{lock.name}.csv")}
     with workspace.in_use(), tempfile.TemporaryDirectory(prefix="verify-", dir=workspace.cache) as empty:
         scratch = Workspace(workspace.root, workspace.data, cache=Path(empty))
@@ -113,7 +113,7 @@ def _recompute(
     first, waiting = group[0], {result.label: result for result in group}
     precision = lock.basis_of(first).backbones[first.backbone]["precision"]
     methods = [entry.name for entry in spec.entries if any(result.method == entry.name for result in group)]
-    only = Selection([first.backbone], [] if first.borrowed_from else [first.dataset], methods)
+    only = Selection([first.backbone], [] if first.rests_on_other_datasets else [first.dataset], methods)
     reasons = _stale_because([NOT_IN_SPEC])
     try:
         spec = spec.with_protocol(keep_checkpoints=False)

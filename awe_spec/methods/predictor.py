@@ -32,6 +32,8 @@ class Predictor:
     classes: list[str]
     provenance: dict[str, Any] = field(default_factory=dict, repr=False)
     temperature: float = 1.0
+    seed: int = 0
+    """Of its fit. It picks the random views of the images that it classifies."""
 
     @property
     def weights(self) -> State:
@@ -50,6 +52,10 @@ class Predictor:
 
     def for_classes(self, classes: Sequence[str], prompts: Sequence[str] = DEFAULT_PROMPTS) -> Self:
         """The same model, choosing among other classes by their names."""
+        if self.backbone.lacks_text:
+            raise ModelError(
+                "This model was loaded without its text tower. Use load_checkpoint for other classes."
+            )
         sentences, backbone = fill(prompts, classes), self.backbone
         vectors = backbone.text.class_vectors(sentences)
         return self.for_text(ClassText(backbone, list(classes), sentences, vectors, backbone.logit_scale))
@@ -84,7 +90,9 @@ class Predictor:
         `source` may have the images' features cached.
         """
         method, state = self.method, self._state_on_device()
-        images = Images(files, source or FeatureSource(self.backbone, None), method.features_to_classify())
+        images = Images(
+            files, source or FeatureSource(self.backbone, None), method.features_to_classify(), self.seed
+        )
         for start in range(0, len(images), _IMAGES_AT_ONCE):
             part = images[start : start + _IMAGES_AT_ONCE]
             with torch.no_grad():

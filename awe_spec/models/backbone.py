@@ -22,7 +22,8 @@ class Backbone:
     def __init__(
         self, weights: Weights, device: torch.device, precision: Precision, predicts_only: bool = False
     ) -> None:
-        self._predicts_only = predicts_only
+        # Building a Hugging Face text tower needs the network, and predicting never runs one.
+        self.lacks_text = predicts_only and "hf_model_name" in weights.config["text_cfg"]
         self.weights = weights
         self.device = device
         self.precision: Precision = precision
@@ -47,9 +48,7 @@ class Backbone:
     @cached_property
     def model(self) -> Any:
         """open_clip's own."""
-        # Building a Hugging Face text tower needs the network, and predicting never runs one.
-        images_only = self._predicts_only and "hf_model_name" in self.weights.config["text_cfg"]
-        return _load(self.weights, images_only).float().to(self.device).eval().requires_grad_(False)
+        return _load(self.weights, self.lacks_text).float().to(self.device).eval().requires_grad_(False)
 
     @property
     def logit_scale(self) -> float:

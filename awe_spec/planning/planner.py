@@ -170,7 +170,9 @@ class _Planner:
 
     def _find_borrowable(self, dataset: Splits) -> list[Splits]:
         """The other datasets whose validation images may choose this one's alpha."""
-        trained = (parts[0] for _, parts in sorted(self._parts.items()))
+        own_entry = next(each for each in self._datasets if each.name == dataset.root_name)
+        targets = {each.name for each in own_entry.transfer_to}  # its models are tested there without labels
+        trained = (parts[0] for name, parts in sorted(self._parts.items()) if name not in targets)
         others = [other for other in trained if other is not dataset and len(other.val)]
         own = {file.sha256 for file in (*dataset.val.files, *dataset.test.files)}
         for other in others:

@@ -47,6 +47,11 @@ class Result(Row):
     confusions: list[tuple[int, int, int]] = []
     """The commonest mistakes, as (true class, predicted class, count)."""
 
+    @property
+    def rests_on_other_datasets(self) -> bool:
+        """Whether alpha came from them, or fell back to the prior because they had nothing to give."""
+        return bool(self.borrowed_from) or self.alpha_source == "prior"
+
     def measured(self) -> dict[str, float]:
         return self.metrics | self.scores | super().measured()
 

@@ -146,6 +146,7 @@ def load_model(folder: str | Path, device: str = "auto") -> Predictor:
             card["classes"],
             card["provenance"],
             card["temperature"],
+            card["provenance"].get("result", {"seed": 1})["seed"],  # `fit` always uses seed 1
         )
     except DamagedFileError, KeyError, ValueError:
         raise ModelError(

@@ -14,6 +14,8 @@ type ClassProtocol = Mapping[str, Callable[[int], Sequence[int]]]
 """Test sets, each with the labels that it takes from so many classes.
 
 Methods train on the first one's classes. A test set's name is the dataset's, followed by its key here.
+A key starts with a slash, unless it is empty and so stands for the whole dataset. Reports give the
+harmonic mean of the test sets.
 """
 
 CLASS_PROTOCOLS: dict[str, ClassProtocol] = {

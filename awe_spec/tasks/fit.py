@@ -147,7 +147,9 @@ class Fit(Task):
 
     def predictor(self, context: Context, alpha: float = 1.0) -> Predictor:
         """The fitted model."""
-        return Predictor(self.source.backbone, self.method, context.tensors(self), alpha, self.text.classes)
+        return Predictor(
+            self.source.backbone, self.method, context.tensors(self), alpha, self.text.classes, seed=self.seed
+        )
 
 
 def _checked(fitted: Fitted) -> Output:

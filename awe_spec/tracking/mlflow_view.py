@@ -136,7 +136,7 @@ class MlflowView:
         )
 
     def _points(self, result: Result, lock: Lock) -> list[Point]:
-        scalars = {"accuracy": result.accuracy, "alpha": result.alpha, **result.metrics}
+        scalars = {"alpha": result.alpha, **result.measured()}
         points = [(name, value, 0) for name, value in scalars.items() if value is not None]
         for role, key in result.curves.items():
             curve = lock.curves[key]

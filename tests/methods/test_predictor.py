@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 import awe_spec
+from awe_spec.methods import Images
 from tests.support.lab import LP
 from tests.support.quick import quick
 
@@ -47,3 +48,14 @@ def test_a_model_says_what_it_cannot_do(lab):
     assert set(labeller.probabilities(lab.test_images()[0]).flatten().tolist()) == {0, 1}
     with pytest.raises(awe_spec.AweSpecError, match="lp learned is tied to its classes"):
         probe.for_classes(["cat", "dog"])
+
+
+def test_the_views_that_it_classifies_by_follow_its_seed(lab, tmp_path, monkeypatch):
+    result = lab.results([{"method": "lp", **LP}], seeds=[7])["lp", 2, 7]
+    awe_spec.export(result.run_id, tmp_path / "model")
+    models, seeds = (lab.checkpoint(result), awe_spec.load_model(tmp_path / "model", "cpu")), []
+    features = Images.features
+    monkeypatch.setattr(Images, "features", lambda self: seeds.append(self._seed) or features(self))
+    for model in models:
+        model.predict(lab.test_images()[0][0])
+    assert seeds == [7, 7]

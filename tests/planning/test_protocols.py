@@ -156,3 +156,12 @@ def test_a_model_is_scored_on_another_dataset_by_that_ones_names_and_prompts(lab
 def test_mistakes(lab, dataset, protocol, message):
     with pytest.raises(AweSpecError, match=message):
         lab.run(lab.spec([COOP], datasets=[dataset], **protocol))
+
+
+def test_alpha_is_not_borrowed_from_a_transfer_target(lab):
+    write_five(lab)
+    spec = lab.spec([{"method": "awe-ft", **FT}], datasets=[BIRDS | {"transfer_to": "five"}, FIVE], shots=1)
+    rows = {row.label[1:3]: row for row in lab.run(spec).results}
+    assert (rows["birds", "five"].alpha_source, rows["five", "five"].borrowed_from) == ("prior", ["birds"])
+    assert awe_spec.verify(rows["birds", "five"].run_id, device="cpu")[0].matches
+    assert len(awe_spec.predictions(rows["birds", "five"].run_id)) == 30

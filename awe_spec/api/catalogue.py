@@ -19,12 +19,15 @@ _FILES_AT_ONCE = 4096
 
 @dataclass(frozen=True)
 class DatasetStatus:
+    """A catalogue dataset, and whether it is on this machine."""
+
     entry: CatalogueEntry
     status: str
     """`present`, `incomplete`, `downloadable` or `by hand`."""
 
 
 def list_datasets(workspace: Workspace | None = None) -> list[DatasetStatus]:
+    """Every catalogue dataset, and whether it is on this machine."""
     root = (workspace or Workspace()).data
 
     def status(entry: CatalogueEntry) -> str:

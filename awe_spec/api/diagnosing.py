@@ -18,6 +18,8 @@ from awe_spec.runtime.environment import library_versions
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `doctor` found."""
+
     machine: dict[str, str]
     """Versions, the driver and every device."""
     device: str

@@ -41,12 +41,16 @@ _KINDS = (*formats.BY_SUFFIX, "pdf", "svg", "png", "html")
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `compare` found, as numbers and as tables."""
+
     differences: list[Difference]
     tables: list[Table]
 
 
 @dataclass(frozen=True)
 class Report:
+    """The tables that `report` made, and the files that it wrote."""
+
     tables: list[Table]
     files: list[Path]
 

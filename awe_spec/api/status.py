@@ -14,6 +14,8 @@ from awe_spec.results.rows import Label
 
 @dataclass(frozen=True)
 class Status:
+    """A spec's cells, by whether their results are current, stale or missing."""
+
     name: str
     current: list[Result]
     stale: list[Result]

@@ -48,6 +48,7 @@ def _reuse_freed_memory() -> None:
 
 
 def main() -> None:
+    """Run the command line. A mistake ends in a message, not a traceback."""
     _reuse_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(200_000)  # importing torch and planning make many objects and no garbage

@@ -45,5 +45,6 @@ def root_cause(error: BaseException) -> str:
 
 
 def first_few(items: Sequence[str], limit: int = 5) -> str:
+    """A list for a message, cut short if it is long."""
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + more

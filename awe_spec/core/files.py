@@ -29,6 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 so that no reader sees half of it."""
     write_bytes(path, text.encode())
 
 
@@ -71,6 +72,7 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 
 
 def read_limited(path: Path, max_bytes: int, error: type[AweSpecError]) -> bytes:
+    """A file's bytes. One that is too large or unreadable raises `error`."""
     try:
         if path.stat().st_size > max_bytes:
             raise error(f"{path}: larger than the limit of {max_bytes >> 20} MB. Is it the right file?")

@@ -14,6 +14,7 @@ def digest(value: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -9,10 +9,12 @@ from awe_spec.core.hashing import digest
 
 
 def write_note(path: Path, content: dict[str, Any]) -> None:
+    """Store a note with its checksum."""
     write_text(path, json.dumps({"checksum": digest([path.name, content]), "content": content}))
 
 
 def read_note(path: Path) -> dict[str, Any] | None:
+    """A note's content, or None if it is absent or damaged."""
     try:
         note = json.loads(path.read_bytes())
         return note["content"] if note["checksum"] == digest([path.name, note["content"]]) else None

@@ -6,16 +6,20 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 
 class Settings(BaseModel):
+    """Fields that a user writes. They cannot change, and an unknown key is refused."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
 
 def as_list(value: Any) -> Any:
+    """Lets one value stand for a list of one."""
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def lower_case(value: Any) -> Any:
+    """Lets a name be written in any case."""
     return value.strip().lower() if isinstance(value, str) else value
 
 

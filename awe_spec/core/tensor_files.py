@@ -25,6 +25,7 @@ class DamagedFileError(AweSpecError):
 
 
 def checksum(tensors: Mapping[str, Tensor]) -> str:
+    """A digest of the tensors' names, shapes, types and values."""
     state = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         state.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
@@ -50,6 +51,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> str:
 
 
 def load_tensors(path: Path) -> Tensors:
+    """Raises `DamagedFileError` unless the file is whole."""
     try:
         with safe_open(path, "pt") as file:
             expected = (file.metadata() or {}).get("checksum")

@@ -20,6 +20,8 @@ def composed(path: str) -> str:
 
 
 class Entry(NamedTuple):
+    """An image of a listing, with its label."""
+
     path: str
     """Relative to the dataset's image folder, with forward slashes."""
     label: int

@@ -13,6 +13,8 @@ from awe_spec.data.images import ImageFile
 
 
 class HashCache:
+    """The hashes of a folder's images, remembered for as long as the files are unchanged."""
+
     def __init__(self, folder: Path, cache: Path) -> None:
         self._folder = folder
         self._file = cache / "hashes" / f"{digest(str(folder.resolve()))[:32]}.json"

@@ -32,6 +32,7 @@ def list_own(
 
 
 def list_own_test_set(folder: Path) -> Listing:
+    """Class folders whose images are all for testing."""
     found = list_class_folders(folder)
     return replace(
         found,
@@ -44,6 +45,7 @@ def list_own_test_set(folder: Path) -> Listing:
 
 
 def check_classes(classes: list[str], place: Path | str) -> None:
+    """Refuse fewer than two classes, and names that a prompt could not tell apart."""
     if len(classes) < 2:
         raise DataError(f"{place}: found {len(classes)} classes. At least two are needed.")
     seen: dict[str, str] = {}

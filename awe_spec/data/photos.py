@@ -51,6 +51,7 @@ def without_held_out(
 
 
 def unlabelled_photos(folder: Path, classes: Sequence[str], cache: Path) -> tuple[list[str], ImageSet]:
+    """The class names, and a folder's photos, for fitting without labels."""
     names = [
         name.strip() for name in (classes.split(",") if isinstance(classes, str) else classes) if name.strip()
     ]
@@ -87,6 +88,7 @@ def _refuse_class_folders(folder: Path, folders: list[str], classes: list[str]) 
 
 
 def by_class(images: ImageSet, classes: int) -> list[list[ImageFile]]:
+    """Each class's images, in the order of their hashes."""
     groups: list[list[ImageFile]] = [[] for _ in range(classes)]
     for file, label in sorted(zip(images.files, images.labels, strict=True), key=lambda pair: pair[0].sha256):
         groups[label].append(file)

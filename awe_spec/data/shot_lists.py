@@ -14,6 +14,7 @@ _PATH_COLUMNS = ("path", "impath", "image", "file", "filename")
 
 
 def list_path(pattern: str, seed: int, k: int) -> str:
+    """The file that has this seed's k shots."""
     return pattern.replace("{seed}", str(seed)).replace("{shots}", str(k))
 
 

@@ -71,6 +71,7 @@ def _tidied(path: str, place: str, folder: Path) -> str:
 
 
 def split_document(listing: Listing) -> dict[str, Any]:
+    """A listing in the form of CoOp's split files."""
     return {
         part: [[path, label, listing.classes[label]] for path, label in listing.parts[part]] for part in PARTS
     }

@@ -11,10 +11,12 @@ DEFAULT_PROMPTS = ("a photo of a {}.",)
 
 
 def spoken(class_name: str) -> str:
+    """A class's name as it goes into a prompt."""
     return " ".join(composed(class_name).replace("_", " ").split())
 
 
 def check_prompt(template: str) -> str:
+    """Refuse a template that has no place for the class name."""
     if "{}" not in template:
         raise ValueError(
             f"the prompt '{template}' has no {{}} for the class name. Write it like 'a photo of a {{}}.'"
@@ -27,6 +29,7 @@ def check_prompt(template: str) -> str:
 
 
 def fill(templates: Sequence[str], classes: Sequence[str]) -> list[list[str]]:
+    """For each class, every template with its name put in."""
     # Not str.format: other braces, in a template or a name, are plain text.
     return [[template.replace("{}", name) for template in templates] for name in map(spoken, classes)]
 

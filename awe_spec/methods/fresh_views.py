@@ -16,6 +16,8 @@ from awe_spec.methods.training import shuffled
 
 
 class FreshViews(Method):
+    """A method that sees a new random crop of each shot in every pass."""
+
     distinct_views: Count | None = Field(None, exclude_if=lambda value: value is None)
     """Go round this many crops of each shot. Embedding is most of the cost, so it makes trials cheap."""
 

@@ -8,9 +8,11 @@ from awe_spec.methods.given import Given, Use
 
 
 class HasOfficialSetting(Method):
+    """A method whose authors' code uses validation labels, which it does only on request."""
+
     official: bool = False
     """Search on the validation split, or use per-dataset constants, as the official code does.
-    Results are then marked `shots+val` and not ranked."""
+    Results are then marked `shots+val` and ranked apart."""
 
     def declared(self) -> frozenset[Use]:
         return self.uses | {"val"} if self.official else self.uses

@@ -86,6 +86,7 @@ def _source_digest(cls: type) -> str:
 
 
 def name_of(part: Method | Rule) -> str:
+    """The name that it was registered under."""
     return _names[type(part)]
 
 

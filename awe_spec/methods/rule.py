@@ -43,6 +43,8 @@ Need = HeldOut | ZeroShotOnShots | Validation | OtherDatasets
 
 @dataclass(frozen=True)
 class Curve:
+    """A model's scores at each alpha."""
+
     alphas: list[float]
     accuracy: list[float]
     """In percent."""
@@ -53,6 +55,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Choice:
+    """The alpha that a rule chose, and how."""
+
     alpha: float
     source: str
     """In a word, what the choice rested on."""
@@ -61,6 +65,8 @@ class Choice:
 
 
 class Rule(Settings):
+    """A way to choose alpha. It says which curves it needs, and is handed only those."""
+
     version: ClassVar[int] = 1
     must_borrow: ClassVar[bool] = False
     """Whether the rule is useless without another dataset, so that such a spec is refused."""
@@ -96,6 +102,7 @@ class SweepingRule(Rule):
 
 
 def alpha_grid(step: float) -> list[float]:
+    """Alphas from 0 to 1, about `step` apart."""
     intervals = round(1 / step)
     return [index / intervals for index in range(intervals + 1)]
 

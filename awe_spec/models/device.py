@@ -75,6 +75,7 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def describe_device(device: torch.device) -> str:
+    """The kind of hardware, as the lock records it."""
     if device.type == "cuda":
         return f"cuda ({torch.cuda.get_device_name(device)})"
     features = torch.cpu.get_capabilities()

@@ -50,6 +50,7 @@ def bytes_of(model: torch.nn.Module) -> int:
 
 @contextmanager
 def budgets_divided_by(divisor: int) -> Iterator[None]:
+    """Within the block, every memory budget is this many times smaller."""
     global _divisor
     before, _divisor = _divisor, divisor
     try:
@@ -59,6 +60,7 @@ def budgets_divided_by(divisor: int) -> Iterator[None]:
 
 
 def budget_divisor() -> int:
+    """By how much the memory budgets are divided now."""
     return _divisor
 
 

@@ -46,6 +46,8 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Preprocess:
+    """How a model wants its images resized, cropped and normalised."""
+
     width: int
     height: int
     mean: tuple[float, ...]

@@ -71,10 +71,12 @@ def local_path(name: str) -> str | None:
 
 
 def builtin_configs() -> dict[str, Path]:
+    """The configuration file of each of open_clip's models, by name."""
     return {path.stem: path for path in package_folder("open_clip").glob("model_configs/*.json")}
 
 
 def check_name(name: str) -> None:
+    """Refuse a backbone's name that could not load, without fetching anything."""
     architecture, weights = split_name(name)
     if architecture not in (HUB_PREFIX, FOLDER_PREFIX, *builtin_configs()):
         raise ModelError(
@@ -214,6 +216,7 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def from_folder(folder: Path, known_quick_gelu: bool = False) -> Weights:
+    """The weights in a folder that has an open_clip configuration beside them."""
     path = _weights_in(folder)
     if not ((folder / CONFIG_FILE).is_file() and path.is_file()):
         raise ModelError(f"{folder}: a model folder needs {CONFIG_FILE} and {WEIGHTS_FILE}.")

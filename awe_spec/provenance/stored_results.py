@@ -16,6 +16,8 @@ type Source = Spec | str | Path
 
 @dataclass(frozen=True)
 class StoredResults:
+    """A results file with its lock, whose results have been judged for staleness."""
+
     file: Path
     """The CSV, which may not exist."""
     grid: Grid | None
@@ -26,6 +28,7 @@ class StoredResults:
 
 
 def is_results_file(source: Source) -> bool:
+    """Whether it names a CSV file, as opposed to a spec."""
     return isinstance(source, str | Path) and Path(source).suffix.lower() == ".csv"
 
 

@@ -9,6 +9,7 @@ from awe_spec.reports.study import Study, pair_name
 
 
 def write_dvc_files(study: Study, registry: Path) -> list[Path]:
+    """Write the metrics and plots files, and return their paths."""
     metrics: dict[str, Any] = {}
     points = []
     for backbone in study.grid.backbones:

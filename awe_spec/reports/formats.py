@@ -46,6 +46,7 @@ def _grid(table: Table, escape: Callable[[str], str], best: str, second: str, ru
 
 
 def terminal(tables: Sequence[Table], styled: bool = False) -> str:
+    """The tables as plain text, with their notes once at the end."""
     styles = ("\x1b[1m%s\x1b[0m", "\x1b[4m%s\x1b[0m") if styled else ("%s", "%s")
     parts = []
     for table in tables:

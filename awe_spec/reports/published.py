@@ -33,6 +33,8 @@ _POOLED = "pool_seeds"
 
 @dataclass(frozen=True)
 class Published:
+    """One figure from a paper, and the conditions that gave it."""
+
     source: str
     backbone: str
     accuracy: float

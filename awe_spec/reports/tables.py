@@ -16,6 +16,8 @@ _MAX_DECIMALS = 4  # as many as results are stored with
 
 @dataclass(frozen=True)
 class Entry:
+    """One cell of a table: its text, and the numbers behind that for CSV and JSON."""
+
     text: str
     rank: int = 0
     """1 for the best in its column and 2 for the second."""
@@ -30,6 +32,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Line:
+    """One row of a table."""
+
     method: str
     labels: str
     oracle: bool
@@ -38,6 +42,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Table:
+    """A table, in no particular format yet."""
+
     title: str
     columns: list[str]
     lines: list[Line]
@@ -60,6 +66,8 @@ class TableOptions:
 
 
 class Column(Protocol):
+    """A column of a table of results."""
+
     def __call__(self, method: str, *, metric: str) -> Summary | None:
         """A method's figure in this column."""
 

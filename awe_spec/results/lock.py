@@ -217,6 +217,7 @@ def write_results(lock: Lock, workspace: Workspace, added: Sequence[Row] = ()) -
 
 
 def read_lock(path: Path) -> Lock:
+    """Open a lock of any version so far."""
     try:
         lock = Lock.model_validate(read_versioned(path, LOCK_VERSION))
     except ValidationError as cause:
@@ -244,11 +245,13 @@ def _forget_overruled_defaults(lock: Lock) -> None:
 
 
 def stored_lock(name: str, workspace: Workspace) -> Lock | None:
+    """The lock of the spec with this name, if it has run."""
     path = workspace.results / f"{name}{SUFFIX}"
     return read_lock(path) if path.is_file() else None
 
 
 def all_locks(workspace: Workspace) -> list[Lock]:
+    """Every lock in the workspace."""
     return [read_lock(path) for path in sorted(workspace.results.glob(f"*{SUFFIX}"))]
 
 

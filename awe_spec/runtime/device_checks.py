@@ -53,6 +53,7 @@ def announce_switched_off(path: FastPath, device: torch.device, problem: str) ->
 
 
 def remember(checks: Mapping[str, Check], device: torch.device, workspace: Workspace) -> None:
+    """Store what the checks found, so that this device and these libraries are checked once."""
     note = _note_of(device, workspace)
     found = {name: check.problem for name, check in checks.items() if check.conclusive}
     write_note(note, (read_note(note) or {}) | found)

@@ -29,6 +29,7 @@ def environment(device: torch.device) -> dict[str, str]:
 
 @cache
 def library_versions() -> dict[str, str]:
+    """Of Python and of the libraries that can change a result."""
     return {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}}
 
 

@@ -87,10 +87,12 @@ def _validated(document: dict[str, Any], origins: dict[Place, str]) -> Spec:
 
 
 def is_spec_file(target: str | Path) -> bool:
+    """Whether it names a YAML file."""
     return Path(target).suffix.lower() in (".yaml", ".yml")
 
 
 def as_spec(spec: Spec | str | Path) -> Spec:
+    """The spec itself, or the one in this file."""
     return spec if isinstance(spec, Spec) else load_spec(spec)
 
 

@@ -18,6 +18,8 @@ Place = tuple[str | int, ...]
 
 
 class YamlTree:
+    """A YAML document as plain values, with the line on which each stands."""
+
     def __init__(self, content: bytes | str, origin: str) -> None:
         self.origin = origin
         self._content = content if isinstance(content, bytes) else content.encode()

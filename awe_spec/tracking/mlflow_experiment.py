@@ -25,6 +25,8 @@ _MAX_NAME, _MAX_PARAM = 250, 6000
 
 
 class Experiment:
+    """One spec's runs in MLflow."""
+
     def __init__(self, name: str, workspace: Workspace) -> None:
         self.client = open_client(workspace)
         found = self.client.get_experiment_by_name(name)

@@ -78,6 +78,7 @@ def _create_database(workspace: Workspace) -> None:
 
 
 def set_aside_if_damaged(workspace: Workspace) -> Path | None:
+    """Rename a database that no longer opens, and return its new path."""
     database = workspace.mlflow_database
     with workspace.mutex("mlflow"):
         if external_uri() or not database.is_file():

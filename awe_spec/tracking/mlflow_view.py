@@ -48,6 +48,8 @@ def _receipt(lock: Lock, workspace: Workspace, store: Store) -> dict[str, Any]:
 
 
 class MlflowView:
+    """Logs a spec's results: a run for each, under a parent for each mean over seeds."""
+
     def __init__(self, name: str, workspace: Workspace, store: Store) -> None:
         self._workspace, self._store = workspace, store
         with writing(workspace):

@@ -11,6 +11,8 @@ from awe_spec.data.catalogue.imagenet import prompt_ensemble
 
 
 class Download(Settings):
+    """One file of a dataset, and where to get it."""
+
     file: str
     urls: list[str] = []
     """Mirrors of one file. With none, the user has to fetch it."""
@@ -28,6 +30,8 @@ class Download(Settings):
 
 
 class CatalogueEntry(Settings):
+    """What is known of a published dataset before it is downloaded."""
+
     name: str
     layout: Literal[
         "digits", "split-file", "aircraft", "imagenet", "imagenet-synsets", "imagenet-numbers", "objectnet"
@@ -68,11 +72,13 @@ class CatalogueEntry(Settings):
 
 @cache
 def catalogue() -> dict[str, CatalogueEntry]:
+    """The published datasets, by name."""
     entries = tomllib.loads(Path(__file__).with_name("datasets.toml").read_text(encoding="utf-8"))
     return {name: CatalogueEntry(name=name, **fields) for name, fields in entries.items()}
 
 
 def find_entry(name: str) -> CatalogueEntry:
+    """The catalogue's entry for a name as a user may write it."""
     if (known := name.strip().lower().replace("-", "_")) not in catalogue():
         raise DataError(f"the catalogue has no dataset '{name}'. {suggest(name, catalogue())}")
     return catalogue()[known]

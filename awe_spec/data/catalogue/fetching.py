@@ -64,6 +64,7 @@ def _check_disk(entries: Sequence[CatalogueEntry], root: Path) -> None:
 
 
 def download_bytes(entry: CatalogueEntry, root: Path) -> int:
+    """How much is still to be downloaded for this dataset."""
     return 10**6 * (1 if entry.missing(root) == [entry.split] else entry.megabytes or 0)
 
 
@@ -124,6 +125,7 @@ def _recognise(entry: CatalogueEntry, archive: Path) -> Download:
 
 
 def download_file(url: str, file: Path) -> None:
+    """Fetch a URL into a file, resuming an earlier try."""
     import gdown  # it follows redirects, resumes, and gets past Google Drive's confirmation page
     from requests import RequestException
 

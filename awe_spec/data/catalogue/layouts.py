@@ -13,6 +13,7 @@ from awe_spec.data.split_file import read_split_file
 
 
 def list_catalogued(entry: CatalogueEntry, workspace: Workspace) -> Listing:
+    """List a catalogue dataset's images, whatever its layout on disk."""
     folder = workspace.data / entry.folder
     images = folder / entry.images
     match entry.layout:

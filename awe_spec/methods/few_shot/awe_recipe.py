@@ -8,6 +8,8 @@ from awe_spec.methods.training import cosine
 
 
 class AweRecipe(Endpoint):
+    """A method trained with AdamW, as in the AWE paper."""
+
     lr: PositiveFloat
     steps: Count = 2000
     """AdamW steps, whatever the number of shots."""

@@ -21,6 +21,8 @@ from awe_spec.models.preprocess import STRONG
 
 @register("clap")
 class Clap(LinearEndpoint):
+    """A linear probe with a penalty for leaving each class's zero-shot vector."""
+
     views: Count = 20
     epochs: Count = 300
     batch_size: Count = 256

@@ -12,6 +12,8 @@ from awe_spec.methods.training import descend
 
 @register("clip-adapter")
 class ClipAdapter(CoopRecipe, Endpoint):
+    """Trains a small network on top of the frozen image features."""
+
     ratio: Fraction = 0.2
     """The adapter's share of the feature. Alpha scales it, since a share of 0 is zero-shot."""
 

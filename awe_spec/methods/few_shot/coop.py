@@ -22,6 +22,8 @@ TOKENS_A_CLASS = 4.5  # its name, the full stop and the end token; only for esti
 
 @register("coop")
 class Coop(CoopRecipe):
+    """Learns the prompt's context, with both towers frozen."""
+
     reads_class_vectors = False
 
     context_length: int = Field(16, ge=1, le=64)

@@ -20,6 +20,8 @@ def epoch_rate(lr: float, epoch: int, epochs: int) -> float:
 
 
 class CoopRecipe(FreshViews):
+    """A method trained by SGD on random crops, for CoOp's number of epochs."""
+
     epochs: Count | None = None
     """By default 50 at one shot or a thousand classes, 100 up to four shots, and 200 beyond."""
     batch_size: Count = 32

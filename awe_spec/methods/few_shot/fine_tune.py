@@ -20,6 +20,8 @@ _CROP = Augmentation(min_area=0.9, flip=False)
 
 @register("ft")
 class FineTune(AweRecipe):
+    """Trains the image tower and the head together."""
+
     changes_tower = True
 
     lr: PositiveFloat = 1e-5

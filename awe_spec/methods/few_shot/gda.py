@@ -16,6 +16,8 @@ _FOLDS = 4
 
 @register("gda")
 class Gda(HasOfficialSetting):
+    """Adds a Gaussian classifier of the shots to zero-shot, with no training."""
+
     version = 2
 
     views: int = Field(10, ge=2, le=1000)

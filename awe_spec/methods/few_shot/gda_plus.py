@@ -23,6 +23,8 @@ _RIDGE = 0.15
 
 @register("gda-plus")
 class GdaPlus(Method):
+    """A cheaper GDA that sets its own weight."""
+
     tuned_on = frozenset({"eurosat", "caltech101", "digits"})
 
     views: int = Field(2, ge=1, le=1000)

@@ -29,6 +29,8 @@ _ROWS_LOADED_FIRST = 1 << 16
 
 @register("lp")
 class LinearProbe(AweRecipe, LinearEndpoint):
+    """Trains only a linear head."""
+
     version = 2
 
     lr: PositiveFloat = 0.2

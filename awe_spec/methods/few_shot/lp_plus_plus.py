@@ -14,6 +14,8 @@ from awe_spec.models.preprocess import MILD
 
 @register("lp++")
 class LpPlusPlus(LinearEndpoint, HasOfficialSetting):
+    """Trains class prototypes, and how much of each class's text to blend in."""
+
     steps: Count = 300
 
     def features_to_fit(self, size: Size) -> dict[Use, Features]:

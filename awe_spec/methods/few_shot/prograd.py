@@ -33,6 +33,8 @@ _OPENINGS = {
 
 @register("prograd")
 class ProGrad(CoopRecipe, HasOfficialSetting):
+    """Learns the prompt's context, dropping the part of each gradient that conflicts with zero-shot."""
+
     version = 2
     reads_class_vectors = False
 

@@ -36,6 +36,8 @@ _OFFICIAL_GRID = list(
 
 @register("prolip")
 class ProLip(Endpoint, HasOfficialSetting, FreshViews):
+    """Trains the projection that ends the image tower."""
+
     steps: Count = 300
     """Each takes the whole set, under a view of its own."""
     lr: PositiveFloat = 1e-4

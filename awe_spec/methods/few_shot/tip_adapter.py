@@ -134,6 +134,8 @@ def _logits(state: State, features: Tensor) -> Tensor:
 
 @register("tip-adapter")
 class TipAdapter(_Cache):
+    """Adds the votes of similar shots to zero-shot, with no training."""
+
     cache_weight: NonNegativeFloat = 1.17
     """The paper's alpha, where nothing is searched."""
     sharpness: PositiveFloat = 1.0

@@ -29,6 +29,8 @@ def text_gaussian(features: Tensor, class_vectors: Tensor, ridge: float) -> tupl
 
 @register("frolic")
 class Frolic(Transductive):
+    """Fits its Gaussians and its bias correction on the unlabelled images."""
+
     scores: AnyCase[Literal["matched", "sum", "gaussian", "clip"]] = "matched"
     """CLIP's and the Gaussian's at equal confidence, their plain sum, or either alone."""
     debias: bool = True

@@ -22,6 +22,8 @@ _EVEN, _WHEN_UNEVEN, _WHEN_EVEN = (0.82, 0.95), (0.7, 0.6, 0.0), (1.3, 0.2, 0.4)
 
 @register("frolic-plus")
 class FrolicPlus(Transductive):
+    """Frolic, with class means estimated from the unlabelled images."""
+
     version = 2
     tuned_on = frozenset({"eurosat", "caltech101"})
 

@@ -17,6 +17,8 @@ _SINKHORN_STEPS, _TEMPERATURE, _FIRST_RATE = 20, 0.04, 10.0
 
 @register("inmap")
 class InMaP(Transductive):
+    """Trains a class vector among the unlabelled images, on their pseudo-labels."""
+
     steps: Count = 2000
     gamma: Fraction = 0.0
     """0 assumes classes of equal size, and 1 keeps the sizes that zero-shot predicts."""

@@ -17,6 +17,8 @@ _GRID = [
 
 @register("sus-x")
 class SusX(Transductive, HasOfficialSetting):
+    """Adds the votes of similar support images to zero-shot."""
+
     uses = frozenset({"support", "unlabelled"})
 
     cache_weight: NonNegativeFloat = 0.1

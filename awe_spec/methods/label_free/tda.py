@@ -43,6 +43,8 @@ class _Cache:
 
 @register("tda")
 class Tda(LabelsThePool, HasOfficialSetting):
+    """Labels each image in turn, helped by the ones before it."""
+
     random = reads_streams = True  # the seed orders a pool that is not a stream
 
     cache_weight: NonNegativeFloat = 2.0

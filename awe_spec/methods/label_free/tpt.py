@@ -31,6 +31,8 @@ from awe_spec.models.preprocess import STRONG
 
 @register("tpt")
 class Tpt(Method):
+    """Tunes the prompt anew for each test image."""
+
     uses = frozenset()  # each image is seen alone
     random = True
     reads_class_vectors = False

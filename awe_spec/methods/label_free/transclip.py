@@ -13,6 +13,8 @@ _ROWS_AT_ONCE = 1024
 
 @register("transclip")
 class TransClip(LabelsThePool):
+    """Labels all the unlabelled images jointly."""
+
     def fit(self, given: Given) -> Fitted:
         x = given.unlabelled.features()
         prior = (x @ given.zero_shot_head.T).log_softmax(-1)

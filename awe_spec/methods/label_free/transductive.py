@@ -11,6 +11,8 @@ _ROWS_FOR_CONFIDENCE = 8192  # the pool is in random order, so its start is a fa
 
 
 class Transductive(Method):
+    """A method that learns from the test images, without their labels."""
+
     uses = frozenset({"unlabelled"})
 
 

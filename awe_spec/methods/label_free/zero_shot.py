@@ -5,6 +5,8 @@ from awe_spec.methods import ClassText, Fitted, Given, Method, State, register
 
 @register("zero-shot")
 class ZeroShot(Method):
+    """Classifies by the class vectors alone."""
+
     uses = frozenset()
 
     def fit(self, given: Given) -> Fitted:

@@ -10,6 +10,8 @@ from awe_spec.methods.rule import Need, SweepingRule, best_alpha, borrowed_alpha
 
 @register("awe")
 class Awe(SweepingRule):
+    """Estimates the best alpha for k shots from models trained on fewer of them."""
+
     prior: Fraction = 0.5
     """Alpha at one shot when the spec has no other dataset to borrow from."""
     pool_seeds: bool = False

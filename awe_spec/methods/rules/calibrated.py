@@ -19,6 +19,8 @@ _WHEN_RIGHT, _WHEN_WRONG, _GROWTH = 0.2, 0.75, 0.75
 
 @register("calibrated")
 class Calibrated(SweepingRule):
+    """Combines two estimates of alpha, both made within the shots."""
+
     version = 2
     tuned_on = frozenset({"eurosat", "caltech101", "digits"})
 

@@ -10,6 +10,8 @@ from awe_spec.methods.rule import Need, SweepingRule, borrowed_alpha
 
 @register("constant")
 class Constant(Rule):
+    """The same alpha whatever the data."""
+
     alpha: Fraction = 0.5
 
     def choose(self, k: int, curves: Mapping[str, Sequence[Curve]]) -> Choice:

@@ -8,6 +8,8 @@ from awe_spec.methods.rule import Need, SweepingRule, best_alpha
 
 @register("oracle")
 class Oracle(SweepingRule):
+    """Takes the alpha with the best validation accuracy."""
+
     def needs(self, k: int) -> dict[str, Need]:
         return {"val": Validation()}
 

@@ -46,6 +46,7 @@ class Check:
 
 
 def check_paths(paths: Sequence[FastPath], device: torch.device, timed: bool = False) -> dict[str, Check]:
+    """Compare each fast path with plain PyTorch on a device, by its name."""
     if device.type in _CHECKED_IN_THIS_PROCESS:
         return {path.name: _compare(path.comparisons, device, timed) for path in paths}
     # All at once, since most of their time goes on importing and compiling.

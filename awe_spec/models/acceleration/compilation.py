@@ -10,6 +10,7 @@ _STEPS_WORTH_COMPILING = 1000
 
 
 def worth_compiling(path: FastPath, device: torch.device, steps: int) -> bool:
+    """Whether the path is on, and the training long enough to repay compiling."""
     return steps >= _STEPS_WORTH_COMPILING and path.is_on(device)
 
 

@@ -27,6 +27,8 @@ def graphed(backward: Backward, parameters: Sequence[Tensor]) -> Iterator[Backwa
 
 
 class GraphedStep:
+    """A forward and backward pass that is recorded once as a CUDA graph, and then replayed."""
+
     def __init__(self, backward: Backward, parameters: Sequence[Tensor]) -> None:
         self._backward, self._parameters = backward, parameters
         self._stream = _recording_stream(parameters[0].device)

@@ -21,6 +21,8 @@ _COMPARISONS = "awe_spec.models.acceleration.comparisons"
 
 @dataclass(eq=False)
 class FastPath:
+    """A quicker way to compute something, which can be checked and switched off."""
+
     name: str
     needs: Callable[[torch.device], str | None]
     """What it needs that this device lacks, or None where it applies."""
@@ -44,12 +46,15 @@ class FastPath:
 
 
 class FastPathError(ModelError):
+    """A fast path failed, so the task should be tried again without it."""
+
     def __init__(self, path: FastPath, reason: str) -> None:
         super().__init__(f"The fast path {path.name} failed ({reason}). Set {VARIABLE}=off.")
         self.path, self.reason = path, reason
 
 
 def fast_paths_wanted() -> bool:
+    """False if the user has switched them all off."""
     value = os.environ.get(VARIABLE, "").lower() or "on"
     if value not in ("on", "off"):
         raise ModelError(f"The environment variable {VARIABLE} is '{value}'. Set it to on or off.")
@@ -87,4 +92,5 @@ FAST_PATHS = [CUDA_GRAPHS, COMPILED_BLOCKS, DEVICE_CROPPING, COMPILED_CROPPING, 
 
 
 def paths_on(device: torch.device) -> list[FastPath]:
+    """The fast paths that this device is using."""
     return [path for path in FAST_PATHS if path.is_on(device)]

@@ -14,6 +14,8 @@ Array = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Family:
+    """Methods that share their trainings on one backbone, and their results."""
+
     study: Study
     backbone: str
     methods: list[str]

@@ -220,4 +220,4 @@ def _imported_rows(file: Path, workspace: Workspace, taken: set[str]) -> list[Ro
         while names[method] in taken:
             names[method] += f" ({file.stem})"
         taken.add(names[method])
-    return [row.model_copy(update={"method": names[row.method]}) for row in other.rows]
+    return [Row.model_validate(row.model_dump() | {"method": names[row.method]}) for row in other.rows]

@@ -92,11 +92,13 @@ def _pinned(splits: Splits, spec: Spec) -> PinnedDataset:
 
 def input_digests(cell: Cell) -> dict[str, str]:
     """What the cell's accuracy depends on, by kind."""
-    facts = defaultdict(list)
+    facts: dict[str, list[Any]] = defaultdict(list)
     for task in in_order(cell.deciding_tasks):
         facts["code"].append([task.kind, task.version])
         for name, value in task.facts().items():
             facts[name].append(value)
+    if cell.choice:  # how many fits its folds share depends on the images, which may not be at hand
+        facts.update({name: sorted(set(map(digest, values))) for name, values in facts.items()})
     return {name: digest(values)[:12] for name, values in sorted(facts.items()) if name != "seed"}
 
 

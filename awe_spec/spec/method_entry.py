@@ -198,7 +198,7 @@ def _grid_entry(fixed: dict[str, Any], tuning: Tuning) -> GridEntry:
     plain = [_plain_entry(fixed | dict(zip(grid, values, strict=True))) for values in product(*grid.values())]
     candidates = []
     for entry in plain:
-        point = {key: entry.settings[key] for key in grid}
+        point = {key: entry.settings.get(key) for key in grid}
         common = entry.common.model_dump(exclude_unset=True) | {"name": f"{entry.name} {_as_text(point)}"}
         candidates.append(MethodEntry(Common.model_validate(common), entry.method, entry.rule, point))
     if len({each.name for each in candidates}) < count:
@@ -210,6 +210,8 @@ def _grid_entry(fixed: dict[str, Any], tuning: Tuning) -> GridEntry:
         raise ValueError(
             f"{fixed['method']} labels only the test images, so nothing can choose. Remove `select`"
         )
+    if tuning.select and len({each.method.takes_other_classes() for each in plain}) > 1:
+        raise ValueError("only some of these combinations can take other classes. List the two kinds apart")
     return GridEntry(plain[0].common, tuning, candidates)
 
 

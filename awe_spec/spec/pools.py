@@ -41,7 +41,9 @@ class Pool(Settings):
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if self.stream and (self.classes or self.imbalance > 1):
-            raise ValueError("a stream has the whole test set. Remove `classes` and `imbalance`, or `stream`")
+            raise ValueError(
+                "a stream goes through the whole test set. Remove `classes` and `imbalance`, or `stream`"
+            )
         if not (self.stream or self.images or self.classes or self.imbalance > 1):
             raise ValueError(
                 "this pool is the whole test set. Set `images`, `classes`, `imbalance` or `stream`"
@@ -59,7 +61,8 @@ class Pool(Settings):
         if self.classes:
             groups = groups[: random.randint(min(self.classes), max(self.classes) + 1)]
         if self.imbalance > 1:
-            sizes = max(map(len, groups)) * self.imbalance ** -np.linspace(0, 1, len(groups))
+            shares = self.imbalance ** -np.linspace(0, 1, len(groups))
+            sizes = shares * min([len(group) for group in groups] / shares)
             groups = [
                 random.permutation(group)[: max(1, round(size))]
                 for group, size in zip(groups, sizes, strict=True)

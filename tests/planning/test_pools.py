@@ -28,6 +28,10 @@ def test_batches_have_so_many_distinct_images_of_so_many_classes():
 def test_imbalance_falls_geometrically():
     ((batch,),) = draws(1, imbalance=100)
     assert sorted(np.bincount(LABELS[batch])) == [round(2 * 100 ** (rank / 19)) for rank in range(20)]
+    uneven = np.repeat(np.arange(5), [40, 40, 400, 40, 40])
+    (batch,) = Pool(name="p", imbalance=16).draw(uneven, RandomState(0))
+    sizes = np.sort(np.bincount(uneven[batch]))
+    assert sizes == pytest.approx(sizes[-1] / np.array([16, 8, 4, 2, 1]), abs=0.51)
 
 
 def test_a_lower_concentration_gives_batches_of_fewer_classes():

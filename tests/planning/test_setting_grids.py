@@ -1,5 +1,6 @@
 """Grids of settings: a row for each combination, or one row that `select` chooses."""
 
+import shutil
 from statistics import fmean
 
 import pytest
@@ -92,6 +93,8 @@ def test_a_rule_for_alpha_is_applied_within_each_fold_and_logged(tracked_lab):
     (row,) = lab.run(spec := lab.spec([entry], shots=[4]), track=True).results
     assert (row.labels_used, row.alpha_source) == ("shots", "held-out-shots")
     assert any(run.data.params.get("lr") == str(row.settings["lr"]) for run in lab.mlflow()[1])
+    shutil.rmtree(lab.root / "birds/images")
+    assert len(awe_spec.status(spec).current) == 1
     lab.spec([entry | {"grid": {"lr": [*RATES, 0.1]}}], shots=[4])
     assert len(awe_spec.status(spec).stale) == 1
 
@@ -107,6 +110,7 @@ def test_a_rule_for_alpha_is_applied_within_each_fold_and_logged(tracked_lab):
         ({"select": "val"}, "`grid` needs settings"),
         ({"grid": {"lr": [1]}, "select": "test"}, "'shots' or 'val'"),
         ({"grid": {"lr": [1]}, "select": "shots", "shots": 1}, "with 1 shot"),
+        ({"method": "coop", "grid": {"class_specific": [False, True]}, "select": "val"}, "only some"),
         ({"method": "tda", "grid": {"sharpness": [1]}, "select": "val"}, "labels only the test images"),
     ],
 )

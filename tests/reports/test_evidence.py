@@ -102,6 +102,17 @@ def test_mistakes_in_imported_rows(tmp_path, content, message):
         awe_spec.report(tmp_path / "ours.csv", imported=[tmp_path / "paper.csv"], out=tmp_path / "out")
 
 
+def test_another_specs_results_can_be_imported(lab):
+    (theirs,) = lab.run(lab.spec([{"method": "lp", **LP}], name="other")).results
+    lab.run(spec := lab.spec(["zero-shot"]))
+    line = (
+        awe_spec.report(spec, kinds=["md"], imported=[lab.workspace.results / "other.csv"])
+        .tables[0]
+        .lines[-1]
+    )
+    assert (line.labels, line.entries[0].numbers["mean"]) == ("shots, imported", theirs.accuracy)
+
+
 def test_costs_count_the_trainings_behind_alpha_and_times_stay_out_of_the_lock(lab):
     spec = lab.spec(["zero-shot", {"method": "lp", **LP}, {"method": "awe-lp", **LP}], shots=[4])
     rows = {row.method: row for row in lab.run(spec).results}

@@ -63,7 +63,7 @@ def _commands(inputs: Path, workspace: awe_spec.Workspace) -> Iterator[tuple[str
     yield "predict, 16 a class", ["predict", model, photos], lambda: list(awe_spec.predict(model, [photos]))
 
 
-def _through_cli(arguments: list, folder: Path) -> list[float]:
+def through_cli(arguments: list, folder: Path) -> list[float]:
     command = [sys.executable, _STOPWATCH, sys.executable, "-m", "awe_spec", *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
@@ -81,7 +81,7 @@ def main(backbone: str = "ViT-B-32/openai", classes: int = 10) -> None:
             for title, arguments, call in _commands(inputs, awe_spec.Workspace(inputs / side)):
                 start = time.perf_counter()
                 if side == "cli":
-                    rows[title] = [title, *_through_cli(arguments, inputs / side)]
+                    rows[title] = [title, *through_cli(arguments, inputs / side)]
                 else:
                     call()
                     rows[title].append(time.perf_counter() - start)

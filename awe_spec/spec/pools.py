@@ -101,7 +101,10 @@ class PooledTestSet(Splits):
                 "Lower `draws` or `images`."
             )
         if isinstance(whole.test, AbsentImages):
-            self.test, self.pools = whole.test, Pools(recipe, [[most]], bool(pool.stream))
+            self.test, self.pools = (
+                whole.test,
+                Pools(recipe, [[most // pool.draws]] * pool.draws, bool(pool.stream)),
+            )
             return
         labels = np.array(whole.test.labels)
         draws = [pool.draw(labels, RandomState(number)) for number in range(pool.draws)]

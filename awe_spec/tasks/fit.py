@@ -95,6 +95,10 @@ class Fit(Task):
     def output_bytes(self) -> int:
         return self._work.state_bytes
 
+    def gflop_on_pool(self, images: int) -> float:
+        """What it would cost with so many unlabelled images."""
+        return self.method.work(self._size._replace(images=images)).gflop
+
     def gflop_to_classify(self, images: ImageSet) -> float:
         """What it costs to classify these images once with the fitted model."""
         cost = self._size.cost

@@ -1,6 +1,7 @@
 """What the tasks that run a fitted model on labelled images have in common."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -76,8 +77,8 @@ class Scored(Task):
         return self.target.pools if "unlabelled" in self.fit.data else None
 
     def _gflop_to_refit(self) -> float:
-        images = sum(map(sum, self._refits.sizes)) if self._refits else 0
-        return images and self.fit.gflop() * images / len(self.fit.data["unlabelled"])
+        sizes = Counter(chain.from_iterable(self._refits.sizes) if self._refits else ())
+        return sum(count * self.fit.gflop_on_pool(size) for size, count in sizes.items())
 
     def _models(self, whole: Predictor, context: Context) -> Iterator[tuple[Predictor, Sequence[ImageFile]]]:
         """Each model with the images that it classifies, in order."""

@@ -9,7 +9,7 @@ import awe_spec
 from awe_spec.core.errors import DataError, SpecError
 from awe_spec.data.catalogue.entries import catalogue
 from awe_spec.data.catalogue.layouts import departures, list_catalogued
-from tests.support.data_root import SYNSETS, fill
+from tests.support.data_root import SYNSETS, fill, write_data_root
 from tests.support.lab import BIRDS, LP
 from tests.support.stand_ins import write_image
 
@@ -23,7 +23,9 @@ def files_of(root):
 
 @pytest.mark.parametrize("path", SPECS, ids=lambda path: path.stem)
 def test_every_shipped_spec_runs_on_stand_ins(lab, stand_in_root, path):
-    full, before = awe_spec.load_spec(path), files_of(stand_in_root)
+    if (full := awe_spec.load_spec(path)).protocol.classes != "all":  # each half needs two classes
+        stand_in_root = write_data_root(lab.root / "four-classes", 4)
+    before = files_of(stand_in_root)
     assert path.read_text().startswith(f"# awe-spec run specs/{path.name}")
     keys = {key for entry in full.entries for key in entry.settings}
     short = {"steps": 2, "epochs": 1, "views": 2, "alpha_step": 0.5}

@@ -205,7 +205,8 @@ def test_tip_adapters_idle_settings_are_those_that_change_nothing(lab, settings)
         "max_sharpness": 0.05,
         "leave_one_out": not settings.get("leave_one_out", True),
     }
-    given = replace(given, labelled={use: undeclared(each) for use, each in given.labelled.items()})
+    for each in given.labelled.values():  # another value may bring on a search, which reads centre crops
+        each.images._declared = each.images._declared and each.images._declared.__replace__(centre=True)
     before, unchanged = method.fit(given).state, set()
     for name in others.keys() & type(method).model_fields.keys():
         after = method.model_copy(update={name: others[name]}).fit(given).state

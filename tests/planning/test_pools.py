@@ -97,7 +97,7 @@ def test_an_online_method_gets_each_stream_whole_and_in_order(lab, monkeypatch):
     ("pool", "message"),
     [
         ({}, "the whole test set"),
-        ({"stream": 0.1, "classes": 2}, "a stream has the whole"),
+        ({"stream": 0.1, "classes": 2}, "a stream goes through"),
         ({"imagse": 2}, "Did you mean 'images'"),
         ({"images": 30, "draws": 100_000}, "over the limit"),
     ],

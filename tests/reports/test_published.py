@@ -22,7 +22,7 @@ def compared(by_dataset, shots=16, backbone=LAION, capped=False, dataset=None, c
         seeds={"mine": [1, 2, 3]},
     )
     spec = {
-        "datasets": [{"name": name} | (dataset or {}) for name in by_dataset],
+        "datasets": [{"name": name, "eval_sets": []} | (dataset or {}) for name in by_dataset],
         "methods": [{"method": "awe-ft", "name": "mine"}],
     }
     results = [

@@ -8,8 +8,8 @@ from awe_spec.data.catalogue.entries import catalogue
 from awe_spec.data.catalogue.imagenet import class_names
 from tests.support.stand_ins import write_image
 
-NAMES = ["first_kind", "second kind", "F/A-18"]
-LABELS = [2, 10, 100]  # as text they sort otherwise
+NAMES = ["first_kind", "second kind", "F/A-18", "fourth"]
+LABELS = [2, 10, 100, 200]  # as text they sort otherwise
 SYNSETS = [list(class_names(Path("nowhere")))[label] for label in LABELS]
 SIZES = {"train": 4, "val": 2, "test": 2}
 _numbers = itertools.count()
@@ -22,7 +22,8 @@ def fill(folder: Path, label: int, count: int, suffix=".jpg") -> list[Path]:
     return paths
 
 
-def write_data_root(root: Path) -> Path:
+def write_data_root(root: Path, classes: int = 3) -> Path:
+    names = NAMES[:classes]
     for entry in catalogue().values():
         folder = root / entry.folder
         images = folder / entry.images
@@ -33,7 +34,7 @@ def write_data_root(root: Path) -> Path:
             split = {
                 part: [
                     [path.relative_to(images).as_posix(), label, name]
-                    for label, name in enumerate(NAMES)
+                    for label, name in enumerate(names)
                     for path in fill(images / inside.get(part, f"c{label}"), label, count)
                 ]
                 for part, count in SIZES.items()
@@ -43,20 +44,20 @@ def write_data_root(root: Path) -> Path:
             for part, count in SIZES.items():
                 lines = [
                     f"{path.stem} {name}\n"
-                    for label, name in enumerate(NAMES)
+                    for label, name in enumerate(names)
                     for path in fill(images, label, count)
                 ]
                 (folder / f"images_variant_{part}.txt").write_text("".join(lines))
-            (folder / "variants.txt").write_text("\n".join(NAMES) + "\n")
+            (folder / "variants.txt").write_text("\n".join(names) + "\n")
         elif entry.layout == "objectnet":
             _write_objectnet(folder)
         elif entry.layout != "digits":
-            _write_imagenet_like(entry, images)
+            _write_imagenet_like(entry, images, classes)
     return root
 
 
-def _write_imagenet_like(entry, images: Path) -> None:
-    for label, (number, synset) in enumerate(zip(LABELS, SYNSETS, strict=True)):
+def _write_imagenet_like(entry, images: Path, classes: int) -> None:
+    for label, (number, synset) in enumerate(zip(LABELS[:classes], SYNSETS, strict=False)):
         if entry.layout == "imagenet":
             fill(images / "train" / synset, label, 8, ".JPEG")
             fill(images / "val" / synset, label, 2, ".JPEG")

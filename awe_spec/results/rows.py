@@ -105,7 +105,7 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
 def read_rows(path: Path) -> list[Row]:
     """A results file, also as a spreadsheet saves it, or as someone types it from a paper."""
     lines = read_table(path, 256 << 20)
-    names = [name.strip().lower() for name in lines.pop(min(lines))] if lines else []
+    names = ["_".join(name.lower().split()) for name in lines.pop(min(lines))] if lines else []
     if lines and (absent := [name for name in _NEEDED if names.count(name) != 1]):
         raise DataError(f"{path}: the first line must name each of these columns once: {', '.join(absent)}.")
     return [_row(names, cells, f"{path}:{number}") for number, cells in lines.items()]

@@ -38,7 +38,7 @@ def predict(
 
 
 def _stream(classifier: Predictor, files: Iterator[Path | str], top_k: int) -> Iterator[Prediction]:
-    for part in itertools.batched(files, _IMAGES_AT_ONCE, strict=False):
+    for part in itertools.batched(files, _IMAGES_AT_ONCE):
         opened = list(map_on_cores(_open, part))
         best = classifier.probabilities([each for each in opened if isinstance(each, ImageFile)]).topk(
             min(top_k, len(classifier.classes))

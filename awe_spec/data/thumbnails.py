@@ -1,7 +1,6 @@
 """Tiny versions of images, by which copies are recognised. They are cached by the image's hash."""
 
 import base64
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -26,7 +25,7 @@ def thumbnails(files: Sequence[ImageFile], cache: Path) -> dict[str, NDArray[np.
     for file in files:
         shards.setdefault(file.sha256[0], {})[file.sha256] = file
     found = {}
-    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+    with ThreadPoolExecutor() as pool:
         for digit, wanted in shards.items():
             note = cache / "thumbnails" / f"{_VERSION}-{digit}.json"
             known = read_note(note) or {}

@@ -36,7 +36,7 @@ class Embedder:
         self, items: Iterable[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor]
     ) -> Iterator[Tensor]:
         """The features of `items`, batch by batch. On a CPU each core decodes and embeds its own."""
-        batches = itertools.batched(items, self._batch_size, strict=False)
+        batches = itertools.batched(items, self._batch_size)
         if self._device.type == "cpu":
             return map_on_cores(lambda batch: self._forward(pixels_of(batch, map)), batches)
         return (self._forward(pixels_of(batch, map_on_cores)) for batch in batches)

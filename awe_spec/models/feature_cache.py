@@ -42,7 +42,7 @@ class FeatureCache:
         if not (missing := set(self.missing(hashes))):
             return
         self.folder.mkdir(parents=True, exist_ok=True)
-        parts = itertools.batched(hashes, SHARD_ROWS, strict=False)
+        parts = itertools.batched(hashes, SHARD_ROWS)
         waiting = deque((part, False) for part in parts if missing.intersection(part))
         while waiting:
             part, wait = waiting.popleft()

@@ -98,5 +98,5 @@ def trees_that_fit(
     parts = min(len(sequences), math.ceil(tree.activation_bytes(model) / max(1, max_bytes)))
     if parts <= 1:
         return [tree]
-    divided = itertools.batched(sequences, math.ceil(len(sequences) / (parts + 1)), strict=False)
+    divided = itertools.batched(sequences, math.ceil(len(sequences) / (parts + 1)))
     return [each for part in divided for each in trees_that_fit(model, part, device, max_bytes)]

@@ -65,7 +65,7 @@ class TextEncoder:
     def encode(self, sentences: Sequence[str]) -> Tensor:
         """Features in fp32, not normalised."""
         order = sorted(range(len(sentences)), key=sentences.__getitem__)  # neighbours share prefixes
-        batches = itertools.batched((sentences[i] for i in order), _SENTENCES_A_BATCH, strict=False)
+        batches = itertools.batched((sentences[i] for i in order), _SENTENCES_A_BATCH)
         return torch.cat(self._encode_batches(list(map(list, batches))))[torch.tensor(order).argsort()]
 
     def _encode_batches(self, batches: list[list[str]]) -> list[Tensor]:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from awe_spec.data.catalogue.imagenet import prompt_ensemble
 from awe_spec.data.image_inputs import identify
 from awe_spec.data.text import fill
-from awe_spec.methods.learned_prompts import LearnedPrompts, context_sequences
+from awe_spec.methods.prompts.context import LearnedPrompts, context_sequences
 from awe_spec.models.features import FeatureSource
 from benchmarks.agreement import Gate, of_size, of_spread
 from benchmarks.bench import Bench, Timing

@@ -95,7 +95,9 @@ def plan(
         by_hand=[entry.name for entry in absent if entry.steps],
         download_bytes=sum(download_bytes(entry, workspace.data) for entry in absent if not entry.steps),
         missing_weights=[
-            name for name, source in inputs.backbones.items() if not source.backbone.weights.path
+            name
+            for name, source in inputs.backbones.items()
+            if not all(part.weights.path for part in source.backbone.parts)
         ],
         device=", ".join(map(str, devices)),
         precision=precisions_of(planned),

@@ -129,4 +129,4 @@ def _announce(plan: Plan, pending: PendingTasks, runner: Runner) -> None:
 def _bundle(inputs: Inputs, plan: Plan, store: Store, folder: Path) -> None:
     store.bundle(plan.tasks, folder, plan.keep_checkpoints, prune=not inputs.only)
     for name, source in inputs.backbones.items():
-        note_in_bundle(name, source.backbone.weights, folder)
+        note_in_bundle(name, source.backbone, folder)

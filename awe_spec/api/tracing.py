@@ -39,6 +39,7 @@ def _lineage(lock: Lock, result: Result, workspace: Workspace) -> dict[str, Any]
         "plugins": basis.plugins.get(result.method, []),
         "metrics": result.metrics,
         "borrowed_from": result.borrowed_from,
+        "started_from": result.started_from,
         "curves": {role: lock.curves[key] for role, key in result.curves.items()},
         "checkpoint": {
             "key": result.checkpoint,
@@ -71,10 +72,13 @@ def load_checkpoint(run_id: str, workspace: Workspace | None = None, *, device: 
         backbone = open_backbone(
             result.backbone, spec.base, readable, choose_device(device), pinned["precision"], fetch=True
         ).backbone
-    if backbone.weights.sha256 != pinned["sha256"]:
-        raise ModelError(
-            f"{backbone.weights.path}: not the weights that {result.run_id} was trained from. Restore them."
-        )
+    for part, sha256 in zip(
+        backbone.parts, [pinned["sha256"], *pinned.get("joined_sha256", ())], strict=True
+    ):
+        if part.weights.sha256 != sha256:
+            raise ModelError(
+                f"{part.weights.path}: not the weights that {result.run_id} was trained from. Restore them."
+            )
     fitted_on = result.fitted_on or result.dataset
     method = spec.entries[0].candidate(result.chosen).method.for_dataset(fitted_on.partition("/")[0])
     provenance = {

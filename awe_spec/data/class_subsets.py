@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from awe_spec.data.dataset import AbsentImages, ImageSet
 from awe_spec.data.splits import Splits
+from awe_spec.data.support import RetrievalPool
 
 
 class ClassSubset(Splits):
@@ -26,6 +27,8 @@ class ClassSubset(Splits):
         return self._sets[place]
 
     def _cut(self, images: ImageSet) -> ImageSet:
+        if isinstance(images, RetrievalPool):  # it has no labels
+            return images
         if isinstance(images, AbsentImages):
             count = len(images) * len(self._labels) // len(self._whole.classes)
             return AbsentImages(f"{images.pool} {self.name}", min(len(images), count or 1))

@@ -9,10 +9,17 @@ from awe_spec.core.files import read_json
 from awe_spec.core.hashing import digest
 from awe_spec.core.notes import read_note, write_note
 from awe_spec.core.workspace import Workspace
-from awe_spec.models.backbone import Backbone
-from awe_spec.models.encoders.families import choose_precision
+from awe_spec.models.backbone import Backbone, backbone_of
+from awe_spec.models.backbone_names import (
+    TIMM_PREFIX,
+    builtin_configs,
+    check_name,
+    is_timm,
+    model_names,
+    split_name,
+)
 from awe_spec.models.features import FeatureSource
-from awe_spec.models.weights import Weights, builtin_configs, find_weights, split_name
+from awe_spec.models.weights import Weights, find_weights
 
 
 def open_backbone(
@@ -22,17 +29,27 @@ def open_backbone(
 
     A local file's path starts at `base`. `precision` may be `auto`.
     """
-    weights = find_weights(name, base, workspace.cache / "backbones", download=fetch)
-    if weights is None and (weights := _from_bundles(name, workspace)) is None:
-        config = builtin_configs().get(split_name(name)[0])
-        weights = Weights(name, read_json(config) if config else {}, {}, path="", sha256=name)
-    backbone = Backbone(weights, device, choose_precision(precision, weights.config, device))
-    return FeatureSource(backbone, workspace.features)
+    check_name(name)
+    models = [_weights_of(each, base, workspace, fetch) for each in model_names(name)]
+    return FeatureSource(backbone_of(models, device, precision), workspace.features)
 
 
-def note_in_bundle(name: str, weights: Weights, bundle: Path) -> None:
+def _weights_of(name: str, base: Path, workspace: Workspace, fetch: bool) -> Weights:
+    found = find_weights(name, base, workspace.cache / "backbones", download=fetch)
+    if found := found or _from_bundles(name, workspace):
+        return found
+    architecture = split_name(name)[0]
+    if is_timm(architecture):
+        config = {"vision_cfg": {"timm_model_name": architecture.removeprefix(TIMM_PREFIX)}}
+    else:
+        config = read_json(path) if (path := builtin_configs().get(architecture)) else {}
+    return Weights(name, config, {}, path="", sha256=name)
+
+
+def note_in_bundle(name: str, backbone: Backbone, bundle: Path) -> None:
     """So that `plan` in another clone knows the tasks' keys before it has the weights."""
-    write_note(bundle / _note_name(name), asdict(replace(weights, architecture=name, path="")))
+    for each, part in zip(model_names(name), backbone.parts, strict=True):
+        write_note(bundle / _note_name(each), asdict(replace(part.weights, architecture=each, path="")))
 
 
 def _from_bundles(name: str, workspace: Workspace) -> Weights | None:

@@ -12,7 +12,8 @@ from awe_spec.spec.selection import Selection
 
 def bytes_to_download(spec: Spec, only: Selection, workspace: Workspace) -> int | None:
     """None if no dataset is missing. A data root on another disk counts as 0: fetching checks that."""
-    entries = [catalogue()[each.name] for each in spec.sets_of(only.datasets_of(spec)) if not each.images]
+    sets = spec.sets_of(only.datasets_of(spec), only.entries_of(spec))
+    entries = [catalogue()[each.name] for each in sets if not each.images]
     if not (needed := disk_needed(entries, workspace.data)):
         return None
     return needed if _disk_of(workspace.data) == _disk_of(workspace.cache) else 0

@@ -17,8 +17,8 @@ from awe_spec.data.own import STORED_SPLIT_VERSION, list_own, list_own_test_set
 from awe_spec.data.shot_lists import ShotLists, list_manifest_name, list_path
 from awe_spec.data.split_file import split_document
 from awe_spec.data.splits import ANY_SHOTS, AbsentSplits, Draw, PinnedSplits, Splits
-from awe_spec.data.support import support_set
-from awe_spec.spec.fields import DatasetEntry, EvalSet, Spec
+from awe_spec.data.support import retrieval_pool, support_set
+from awe_spec.spec.fields import DatasetEntry, EvalSet, Retrieval, Spec
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +43,17 @@ def open_datasets(
             opened[dataset.name].refuse_copies(
                 opened[target.name].test, not (target.images or dataset.images)
             )
+    for source in spec.sources_of(spec.entries):
+        for tested in (each for each in entries if each.name != source.name and each not in spec.sources):
+            if source.name in opened and (source.images or tested.images) and not source.allow_duplicates:
+                opened[source.name].refuse_copies(opened[tested.name].test)
     return opened
 
 
 def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accept: bool) -> Splits:
     protocol, unusual = spec.protocol, []
-    depth = min(spec.depth, dataset.max_shots or spec.depth) if isinstance(dataset, DatasetEntry) else 0
+    asked = max(spec.shots_from(dataset.name), default=0)
+    depth = min(asked, dataset.max_shots or asked) if isinstance(dataset, DatasetEntry) else 0
     if dataset.images:
         listing = _list_own(dataset, dataset.images, spec, workspace, accept)
     else:
@@ -72,7 +77,13 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
 
     def draw(most: int) -> dict[Draw, list[list[Entry]]]:
         if isinstance(dataset, DatasetEntry) and dataset.shot_lists:
-            return _listed_shots(dataset.shot_lists, most, spec, listing, manifests)
+            return _listed_shots(
+                dataset.shot_lists,
+                sorted({min(k, most) for k in spec.shots_from(dataset.name)}),
+                spec,
+                listing,
+                manifests,
+            )
         return {(seed, ANY_SHOTS): manifests.draw(seed, depth) for seed in protocol.seeds}
 
     splits = PinnedSplits(dataset.name, listing, manifests, hashes, draw, depth, protocol.caps)
@@ -80,7 +91,10 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
     hashes.save()
     _check_shots(splits, min(depth, 1) if protocol.short_classes == "allow" else depth)
     if isinstance(dataset, DatasetEntry):
-        if dataset.support:
+        if isinstance(dataset.support, Retrieval):
+            folder, count = spec.locate(dataset.support.retrieve_from), dataset.support.per_class
+            splits.support = retrieval_pool(folder, count, splits.test, workspace.cache)
+        elif dataset.support:
             splits.support = support_set(spec.locate(dataset.support), splits.classes, workspace.cache)
         if not dataset.allow_duplicates:
             undrawn = _training_files(listing, hashes) if dataset.images else ()
@@ -95,9 +109,8 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
 
 
 def _listed_shots(
-    pattern: str, most: int, spec: Spec, listing: Listing, manifests: Manifests
+    pattern: str, shots: list[int], spec: Spec, listing: Listing, manifests: Manifests
 ) -> dict[Draw, list[list[Entry]]]:
-    shots = sorted({min(k, most) for entry in spec.entries for k in spec.shots_of(entry)} - {0})
     files = {
         (seed, k): spec.locate(list_path(pattern, seed, k)) for seed in spec.protocol.seeds for k in shots
     }

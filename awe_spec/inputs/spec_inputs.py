@@ -46,7 +46,9 @@ def open_inputs(
     """
     (only := only or Selection()).check(spec)
     chosen = only.datasets_of(spec)
-    opened = datasets or open_datasets(spec.sets_of(chosen), spec, workspace, commit=fetch)
+    opened = datasets or open_datasets(
+        spec.sets_of(chosen, only.entries_of(spec)), spec, workspace, commit=fetch
+    )
     backbones = {
         name: open_backbone(
             name,

@@ -71,6 +71,8 @@ class Method(Settings):
     """False if it only labels the images that it was fitted on."""
     reads_streams: ClassVar[bool] = False
     """Whether it takes a stream whole and in order, never looking ahead. Others get each batch alone."""
+    takes_joined_encoders: ClassVar[bool] = False
+    """Whether it works on several encoders' features side by side, where text matches only the first."""
     tuned_on: ClassVar[frozenset[str]] = frozenset()
     """The catalogue datasets on which its defaults were chosen. Reports mark its results there."""
 
@@ -94,7 +96,20 @@ class Method(Settings):
         return None
 
     def usual_features(self) -> Features:
-        return NO_FEATURES if self.changes_tower else Features()
+        return NO_FEATURES if self.needs_pixels() else Features()
+
+    def needs_pixels(self) -> bool:
+        """Override this where `changes_tower` depends on a setting."""
+        return self.changes_tower
+
+    def starting_from(self, source: Method | None) -> Self:
+        """The method as it runs on a model that `source` fitted elsewhere, or with None on the backbone.
+
+        Override this to take `starts_from`, and raise ValueError for a source that will not do.
+        """
+        if source is not None:
+            raise ValueError("it always starts from the backbone. Remove `starts_from`")
+        return self
 
     def state_for(self, state: State, text: ClassText) -> State:
         """Override this if what was learned holds for other classes: give the state that classifies those."""

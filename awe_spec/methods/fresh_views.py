@@ -5,14 +5,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
 from awe_spec.core.settings import Count
 from awe_spec.methods.base import Method
 from awe_spec.methods.given import Given
-from awe_spec.methods.training import shuffled
+from awe_spec.methods.training import cropped, shuffled
+from awe_spec.models.device import to_device
+from awe_spec.models.preprocess import STRONG
 
 
 class FreshViews(Method):
@@ -27,7 +31,7 @@ class FreshViews(Method):
 
 @dataclass(frozen=True)
 class Epochs:
-    """Shuffled passes over the shots' frozen features, going round the first `views` declared views."""
+    """Shuffled passes over the shots, going round the first `views` random views of each."""
 
     given: Given
     count: int
@@ -45,11 +49,22 @@ class Epochs:
         return self.count * self.steps_each
 
     def batches(self, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
-        shots, seed, views = self.given.shots, self.given.seed, self.given.shots.views()
+        """Frozen features and labels."""
+        shots, views = self.given.shots, self.given.shots.views()
+        for view, same in itertools.groupby(self._rows(steps), lambda pair: pair[0]):
+            features = shots.features(views[view])
+            for _, rows in same:
+                on_device = to_device(torch.from_numpy(rows), features.device)
+                yield features[on_device], shots.labels[on_device]
+
+    def crops(self, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
+        """The same batches under strong crops, as normalised pixels and labels."""
+        places = (view * len(self.given.shots) + rows for view, rows in self._rows(steps))
+        return cropped(self.given, STRONG, places, self.steps)
+
+    def _rows(self, steps: range) -> Iterator[tuple[int, NDArray[np.intp]]]:
+        """Each step's view, and its shots."""
         for epoch, same in itertools.groupby(steps, lambda step: step // self.steps_each):
-            features = shots.features(views[epoch % self.views])
-            order = (
-                torch.from_numpy(shuffled(len(shots), seed, epoch)).to(features.device).split(self.batch_size)
-            )
-            for step in same:
-                yield features[order[step % self.steps_each]], shots.labels[order[step % self.steps_each]]
+            order = shuffled(len(self.given.shots), self.given.seed, epoch)
+            for start in (step % self.steps_each * self.batch_size for step in same):
+                yield epoch % self.views, order[start : start + self.batch_size]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +15,9 @@ from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.preprocess import Augmentation, View
+
+if TYPE_CHECKING:
+    from awe_spec.methods.base import Method, State
 
 Use = Literal["shots", "val", "support", "unlabelled"]
 
@@ -130,10 +133,30 @@ class ClassText:
     class_vectors: Tensor
     """Unit text features, of shape (classes, width)."""
     logit_scale: float
+    logit_bias: float = field(default=0.0, kw_only=True)
+    """SigLIP adds this to every class's logit, so it changes no probability."""
 
     @property
     def zero_shot_head(self) -> Tensor:
         return self.logit_scale * self.class_vectors
+
+    def raw_class_vectors(self, sentences: Sequence[Sequence[str]] | None = None) -> Tensor:
+        """The mean of each class's text features, with nothing made unit. By default of its own sentences."""
+        sentences = sentences or self.sentences
+        texts = self.backbone.widened(
+            self.backbone.text.encode([text for each in sentences for text in each])
+        )
+        return torch.stack([each.mean(0) for each in texts.split([len(each) for each in sentences])])
+
+
+@dataclass(frozen=True)
+class Start:
+    """A model that was fitted on another dataset, the source."""
+
+    method: Method
+    state: State
+    shots: Images
+    """The source's, for their pixels."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +171,8 @@ class Given(ClassText):
     """How far each of this fit's calls to `optimise` has come."""
     is_stream: bool = False
     """Whether the unlabelled images are in their order of arrival. Otherwise it means nothing."""
+    start: Start | None = field(default=None, repr=False)
+    """What the spec's `starts_from` names."""
 
     @property
     def shots(self) -> Labelled:

@@ -57,8 +57,8 @@ class Predictor:
                 "This model was loaded without its text tower. Use load_checkpoint for other classes."
             )
         sentences, backbone = fill(prompts, classes), self.backbone
-        vectors = backbone.text.class_vectors(sentences)
-        return self.for_text(ClassText(backbone, list(classes), sentences, vectors, backbone.logit_scale))
+        vectors, scale, bias = backbone.class_vectors(sentences), backbone.logit_scale, backbone.logit_bias
+        return self.for_text(ClassText(backbone, list(classes), sentences, vectors, scale, logit_bias=bias))
 
     def for_text(self, text: ClassText) -> Self:
         """As `for_classes`, with class vectors that have already been made."""

@@ -50,15 +50,22 @@ def augmented_batches(
     given: Given, augmentation: Augmentation, batch_size: int, steps: range
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Normalised pixels and labels for each step, cropped afresh in the background."""
+    batches = full_batches(len(given.shots), batch_size, given.seed)
+    return cropped(given, augmentation, itertools.islice(batches, steps.start, steps.stop), steps.stop)
+
+
+def cropped(
+    given: Given, augmentation: Augmentation, batches: Iterable[NDArray[np.intp]], steps: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """The same for any batches of view * shots + index, in a training of so many steps."""
     shots, backbone = given.shots, given.backbone
-    cropper, compile = shots.images.cropper(), worth_compiling(COMPILED_CROPPING, backbone.device, steps.stop)
+    cropper, compile = shots.images.cropper(), worth_compiling(COMPILED_CROPPING, backbone.device, steps)
 
     def prepare(places: NDArray[np.intp]) -> tuple[Crops, Tensor]:
         epochs, indices = np.divmod(places, len(shots))
         views = [View(augmentation, given.seed, epoch) for epoch in epochs.tolist()]
         return cropper.prepare(indices.tolist(), views), torch.from_numpy(indices)
 
-    batches = itertools.islice(full_batches(len(shots), batch_size, given.seed), steps.start, steps.stop)
     for crops, indices in map_on_cores(prepare, batches):
         labels = shots.labels[to_device(indices, backbone.device)]
         yield backbone.image.preprocess.normalise(cropper.finish(crops, compile)), labels
@@ -93,6 +100,11 @@ def cosine(step: int, steps: int, warmup: int = 0) -> float:
     return 0.5 * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup)))
 
 
+def cosine_to_a_floor(lr: float, steps: int) -> Callable[[int], float]:
+    """The schedule of CLIP-LoRA and 2SFS, which ends at 1e-6."""
+    return lambda step: 1e-6 + (lr - 1e-6) * cosine(step, steps)
+
+
 def optimise[Batch](
     given: Given,
     tensors: Mapping[str, Tensor],
@@ -102,18 +114,21 @@ def optimise[Batch](
     batches: Callable[[range], Iterable[Batch]],
     backward: Callable[[Batch], Tensor],
     as_cuda_graph: bool = False,
+    after_step: Callable[[int], None] = lambda step: None,
 ) -> list[float]:
     """Train, and return each step's loss.
 
     `tensors` is everything that training changes, `batches` gives the batches of a range of steps,
     and `backward` fills in the gradients for one and returns its loss. A fit may call this any number
     of times, and each call resumes for itself. Set `as_cuda_graph` if the step can be recorded as a CUDA
-    graph, which `graphed` explains.
+    graph, which `graphed` explains. `after_step` may change only `tensors`.
     """
     if as_cuda_graph:
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
         with graphed(cast(Any, backward), parameters) as recorded:
-            return optimise(given, tensors, optimizer, steps, rate, batches, cast(Any, recorded))
+            return optimise(
+                given, tensors, optimizer, steps, rate, batches, cast(Any, recorded), False, after_step
+            )
     device, name = given.backbone.device, given.trainings.begin(given.monitor, tensors, steps)
     saved = given.trainings.saved(name)
     losses = restore(saved, tensors, optimizer, device) if saved else []
@@ -128,6 +143,7 @@ def optimise[Batch](
         optimizer.zero_grad()
         unread.append(backward(batch).detach())
         optimizer.step()
+        after_step(step)
         given.monitor.progress((step + 1) / steps)
         due = given.monitor.snapshot_due()
         if due or unread[0].is_cpu or len(unread) == _STEPS_BETWEEN_CHECKS or step == steps - 1:

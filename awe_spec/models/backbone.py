@@ -1,18 +1,22 @@
 """A pretrained model on a device, loaded when first needed."""
 
-import logging
-from functools import cached_property, lru_cache, partial
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
+import torch.nn.functional as F
+from torch import Tensor
 
-from awe_spec.core.errors import ModelError
+from awe_spec.core.hashing import digest
 from awe_spec.models.cost import Cost
 from awe_spec.models.device import Precision
 from awe_spec.models.encoders.causal_text import CausalTextEncoder
-from awe_spec.models.encoders.families import image_family, text_family
+from awe_spec.models.encoders.families import choose_precision, image_family, text_family
+from awe_spec.models.encoders.tokenizers import load_tokenizer
 from awe_spec.models.encoders.vit import VitEncoder
+from awe_spec.models.loading import load_weights
 from awe_spec.models.weights import Weights
 
 
@@ -23,7 +27,7 @@ class Backbone:
         self, weights: Weights, device: torch.device, precision: Precision, predicts_only: bool = False
     ) -> None:
         # Building a Hugging Face text tower needs the network, and predicting never runs one.
-        self.lacks_text = predicts_only and "hf_model_name" in weights.config["text_cfg"]
+        self.lacks_text = predicts_only and "hf_model_name" in weights.config.get("text_cfg", {})
         self.weights = weights
         self.device = device
         self.precision: Precision = precision
@@ -40,19 +44,44 @@ class Backbone:
             weights.key,
             config.get("text_cfg", {}),
             lambda: self.model,
-            partial(_tokenizer, weights.architecture, weights.key),
+            partial(_tokenizer, weights),
             device,
             precision,
         )
 
     @cached_property
     def model(self) -> Any:
-        """open_clip's own."""
-        return _load(self.weights, self.lacks_text).float().to(self.device).eval().requires_grad_(False)
+        """open_clip's own. For one of timm's, it holds only the `visual` tower."""
+        return (
+            load_weights(self.weights, self.lacks_text).float().to(self.device).eval().requires_grad_(False)
+        )
+
+    @property
+    def parts(self) -> Sequence[Backbone]:
+        """The models whose image features it gives, side by side."""
+        return (self,)
+
+    @property
+    def key(self) -> str:
+        """The same for the same models under any name or path."""
+        return self.weights.key
 
     @property
     def logit_scale(self) -> float:
         return self.model.logit_scale.exp().item()
+
+    @property
+    def logit_bias(self) -> float:
+        """What SigLIP adds to every class's logit. CLIP has none."""
+        return 0.0 if self.model.logit_bias is None else self.model.logit_bias.item()
+
+    def class_vectors(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+        """One unit vector for each class, from its sentences, as wide as an image's features."""
+        return self.widened(self.text.class_vectors(sentences))
+
+    def widened(self, text_features: Tensor) -> Tensor:
+        """Text features, made as wide as an image's."""
+        return text_features
 
     @cached_property
     def cost(self) -> Cost:
@@ -75,53 +104,65 @@ class Backbone:
         self.image.release()
 
 
-@lru_cache(maxsize=4)
-def _tokenizer(architecture: str, model_key: str) -> Any:
-    import open_clip
+class JoinedBackbone(Backbone):
+    """A model with further image encoders beside its own. `image`, `text` and `weights` are the first's.
 
-    try:
-        return open_clip.get_tokenizer(architecture)
-    except ImportError as cause:
-        raise ModelError(f"{architecture} needs another package: pip install {cause.name}") from None
+    An image's features are each encoder's unit features, side by side and scaled to unit length. Class
+    vectors are zero in the added places and the logit scale makes up for the scaling, so zero-shot is
+    exactly the first model's.
+    """
+
+    def __init__(self, parts: Sequence[Backbone]) -> None:
+        self._parts, first = tuple(parts), parts[0]
+        self.weights, self.image, self.text = first.weights, first.image, first.text
+        self.device, self.precision, self.lacks_text = first.device, first.precision, first.lacks_text
+
+    @property
+    def model(self) -> Any:
+        return self._parts[0].model
+
+    @property
+    def parts(self) -> Sequence[Backbone]:
+        return self._parts
+
+    @cached_property
+    def key(self) -> str:
+        return digest([part.key for part in self._parts])
+
+    @property
+    def logit_scale(self) -> float:
+        return super().logit_scale * len(self._parts) ** 0.5
+
+    def widened(self, text_features: Tensor) -> Tensor:
+        return F.pad(text_features, (0, self.cost.feature_width - text_features.shape[1]))
+
+    @cached_property
+    def cost(self) -> Cost:
+        costs = [part.cost for part in self._parts]
+        return replace(
+            costs[0],
+            image_gflop=sum(each.image_gflop for each in costs),
+            feature_width=sum(each.feature_width for each in costs),
+        )
+
+    def release(self) -> None:
+        for part in self._parts:
+            part.release()
 
 
-def _load(weights: Weights, images_only: bool) -> Any:
-    import open_clip
+def backbone_of(
+    models: Sequence[Weights], device: torch.device, precision: str, predicts_only: bool = False
+) -> Backbone:
+    """One model, or several joined. `precision` may be `auto`."""
+    chosen = choose_precision(precision, models[0].config, device, *(each.config for each in models[1:]))
+    parts = [Backbone(weights, device, chosen, predicts_only) for weights in models]
+    return parts[0] if len(parts) == 1 else JoinedBackbone(parts)
 
-    config = weights.config
-    # Skipping random initialisation saves seconds. It is safe for CLIP's own classes, whose only
-    # state outside the weights file is the attention mask.
-    plain = set(config) <= {"embed_dim", "vision_cfg", "text_cfg", "quick_gelu"} and not (
-        "timm_model_name" in config["vision_cfg"] or "hf_model_name" in config["text_cfg"]
-    )
-    device = "meta" if plain else "cpu"
-    # It would warn that the model is random, just before the weights are loaded strictly.
-    logging.getLogger("open_clip.factory").setLevel(logging.ERROR)
-    try:
-        with torch.device(device):
-            model = open_clip.create_model(
-                weights.architecture,
-                load_weights=False,
-                pretrained_text=False,
-                device=device,
-                quick_gelu=config["quick_gelu"],
-                **({"text_cfg": {"layers": 1, "vocab_size": 1}} if images_only else {}),
-            )
-        if images_only:
-            state = load_file(weights.path).items()
-            model.visual.load_state_dict(
-                {name.removeprefix("visual."): each for name, each in state if name.startswith("visual.")}
-            )
-            return model
-        if not plain:
-            open_clip.load_checkpoint(model, weights.path, strict=True)
-            return model
-        model.load_state_dict(load_file(weights.path), strict=True, assign=True)
-    except (RuntimeError, ImportError, TypeError) as cause:
-        detail = " ".join(str(cause).split())[:240]
-        raise ModelError(
-            f"{weights.path}: does not load as {weights.architecture} ({detail}). Check the model's name."
-        ) from None
-    if model.attn_mask is not None:
-        model.attn_mask = torch.full(model.attn_mask.shape, -torch.inf).triu(1)
-    return model
+
+_tokenizers: dict[str, Any] = {}
+
+
+def _tokenizer(weights: Weights) -> Any:
+    if weights.key not in _tokenizers:
+        _tokenizers[weights.key] = load_tokenizer(weights.architecture, weights.config["text_cfg"])
+    return _tokenizers[weights.key]

@@ -41,15 +41,17 @@ class Cropper:
     ) -> Crops:
         """Safe to call from several threads, ahead of `finish`. `spread` maps over Pillow's share.
 
-        A view of None is the centre crop, which only a cropper that holds no image on the device makes.
+        A view of None is the centre crop.
         """
-        boxes, others = [], []
+        boxes, others, by_pillow = [], [], []
         for index, view in zip(indices, views, strict=True):
-            if view and index in self._on_device:
+            if view and not view.augmentation.augmix and index in self._on_device:
                 boxes.append(self._on_device.box(index, view, self._files[index].sha256))
+                by_pillow.append(False)
             else:
                 others.append((index, view))
-        order = np.argsort([index not in self._on_device for index in indices], kind="stable").argsort()
+                by_pillow.append(True)
+        order = np.argsort(by_pillow, kind="stable").argsort()
         finished = stack(spread(self._through_pillow, others)) if others else None
         return Crops(torch.tensor(boxes), finished, torch.from_numpy(order))
 

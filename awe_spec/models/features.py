@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
@@ -35,11 +36,18 @@ class FeatureSource:
         self._caches: dict[Path, FeatureCache] = {}
         self._decoded = PixelCache()
         self._cropper: tuple[Sequence[ImageFile], Cropper] | None = None
+        self._joined = [FeatureSource(part, folder) for part in backbone.parts if part is not backbone]
+
+    @property
+    def parts(self) -> Sequence[FeatureSource]:
+        """One for each image encoder. Each has the cache that it would have by itself."""
+        return self._joined or [self]
 
     def release(self) -> None:
         """Free the memory of the model and of decoded images."""
         self.backbone.release()
-        self._decoded, self._cropper = PixelCache(), None
+        for part in (self, *self._joined):
+            part._decoded, part._cropper = PixelCache(), None
 
     def centre_crops(self, files: Sequence[ImageFile]) -> Tensor:
         """On the device, where they stay while there is room: every fine-tuned model needs them again."""
@@ -70,7 +78,7 @@ class FeatureSource:
 
     def cache(self, view: View | None = None, projected: bool = True) -> FeatureCache:
         assert self._folder is not None
-        crop = "centre" if view is None else f"view-{digest(view)[:16]}"
+        crop = "centre" if view is None else f"view-{view.key}"
         # Kinds of device round differently, as do a CPU's two kinds of kernel. They are kept apart,
         # because a task's record names only what it ran on itself.
         device = self.backbone.device
@@ -85,7 +93,10 @@ class FeatureSource:
     def features(
         self, files: Sequence[ImageFile], view: View | None = None, projected: bool = True
     ) -> Tensor:
-        """One row per file, on the CPU and not normalised."""
+        """One row per file, on the CPU. A single encoder's are not normalised."""
+        if self._joined:
+            units = [F.normalize(part.features(files, view), dim=-1) for part in self._joined]
+            return torch.cat(units, dim=-1) / len(units) ** 0.5
         if self._folder is None:
             return self._embed(files, range(len(files)), view, projected)
         cache, places = self.cache(view, projected), {file.sha256: place for place, file in enumerate(files)}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
+from awe_spec.models.augmix import augmix
 from awe_spec.models.device import to_device
 
 Pixels = NDArray[np.uint8]
@@ -25,9 +26,12 @@ class Augmentation(NamedTuple):
 
     min_area: float
     flip: bool
+    augmix: bool = False
+    """Whether the crop is then mixed with distorted copies of itself."""
 
 
 MILD, STRONG = Augmentation(0.5, flip=True), Augmentation(0.08, flip=True)
+AUGMIX = STRONG._replace(augmix=True)
 
 
 class View(NamedTuple):
@@ -37,9 +41,19 @@ class View(NamedTuple):
     seed: int
     number: int
 
+    @property
+    def key(self) -> str:
+        """Names its cached features."""
+        augmentation = self.augmentation if self.augmentation.augmix else self.augmentation[:2]
+        return digest([augmentation, self.seed, self.number])[:16]
+
+    def generator(self, sha256: str) -> np.random.Generator:
+        """Its random numbers for one image. The crop takes the first 23."""
+        return np.random.default_rng(int(digest([sha256, self.seed, self.number]), 16))
+
     def crop_of(self, width: int, height: int, sha256: str) -> tuple[tuple[int, int, int, int], bool]:
         """The box that it takes from an image, and whether it flips."""
-        draws = np.random.default_rng(int(digest([sha256, self.seed, self.number]), 16)).random(23).tolist()
+        draws = self.generator(sha256).random(23).tolist()
         flip = self.augmentation.flip and draws[22] < 0.5
         return _crop_box(width, height, self.augmentation.min_area, draws), flip
 
@@ -55,6 +69,8 @@ class Preprocess:
     resample: Image.Resampling
     resize_mode: str
     fill: int
+    crop_fraction: float = 1.0
+    """The share of each side of the resized image that the test view keeps."""
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Preprocess:
@@ -63,10 +79,15 @@ class Preprocess:
         bilinear = config["interpolation"] == "bilinear"
         resample = Image.Resampling.BILINEAR if bilinear else Image.Resampling.BICUBIC
         mean, std = tuple(config["mean"]), tuple(config["std"])
-        return cls(width, height, mean, std, resample, config["resize_mode"], config["fill_color"])
+        mode, fill, fraction = config["resize_mode"], config["fill_color"], config.get("crop_fraction", 1.0)
+        return cls(width, height, mean, std, resample, mode, fill, fraction)
 
     def test_view(self, image: Image.Image) -> Pixels:
-        """The pixels that open_clip's evaluation transform gives."""
+        """The pixels that the evaluation transform of the model's own library gives."""
+        if self.crop_fraction != 1:
+            width, height = (int(side / self.crop_fraction) for side in (self.width, self.height))
+            larger = replace(self, width=width, height=height, crop_fraction=1.0).test_view(image)
+            return np.asarray(_centre(Image.fromarray(larger), self.width, self.height))
         if self.resize_mode == "squash":
             return np.asarray(image.resize((self.width, self.height), self.resample))
         if self.resize_mode == "longest":
@@ -94,7 +115,8 @@ class Preprocess:
         # Width first: given both at once, the order and so the rounding depend on Pillow's version.
         narrow = image.crop(box).resize((self.width, box[3] - box[1]), self.resample)
         pixels = np.asarray(narrow.resize((self.width, self.height), self.resample))
-        return pixels[:, ::-1] if flip else pixels
+        pixels = pixels[:, ::-1] if flip else pixels
+        return augmix(pixels, view.generator(sha256).spawn(1)[0]) if view.augmentation.augmix else pixels
 
     def normalise(self, pixels: Tensor) -> Tensor:
         mean, std = to_device(torch.tensor([self.mean, self.std]), pixels.device)

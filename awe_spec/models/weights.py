@@ -1,4 +1,4 @@
-"""From a backbone's name to its configuration and a weights file known by its content."""
+"""From a model's name to its configuration and a weights file known by its content."""
 
 import hashlib
 import json
@@ -15,11 +15,19 @@ from awe_spec.core.errors import ModelError, suggest
 from awe_spec.core.files import read_json
 from awe_spec.core.hashing import digest, file_digest, file_stamp
 from awe_spec.core.notes import read_note, write_note
-from awe_spec.core.shipped import package_folder
+from awe_spec.models.backbone_names import (
+    FOLDER_PREFIX,
+    HUB_PREFIX,
+    TIMM_PREFIX,
+    builtin_configs,
+    is_timm,
+    local_path,
+    split_name,
+)
+from awe_spec.models.timm_models import TIMM_WEIGHTS_FILE, describe_timm, timm_entry
 
 log = logging.getLogger(__name__)
 
-HUB_PREFIX, FOLDER_PREFIX = "hf-hub:", "local-dir:"
 CONFIG_FILE, WEIGHTS_FILE = "open_clip_config.json", "open_clip_model.safetensors"
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _PREPROCESS_KEYS = ("mean", "std", "interpolation", "resize_mode", "fill_color")
@@ -35,7 +43,7 @@ class Weights:
     """A model's configuration and preprocessing, and its weights file, known by its content."""
 
     architecture: str
-    """What open_clip calls the model: a built-in name or `local-dir:<folder>`."""
+    """One of open_clip's names, `local-dir:<folder>`, or `timm:<architecture>`."""
     config: dict[str, Any]
     preprocess: dict[str, Any]
     path: str
@@ -54,44 +62,11 @@ class Weights:
         return digest([self.config, self.preprocess, self.sha256, *filter(None, [self.tokenizer])])
 
 
-def split_name(name: str) -> tuple[str, str]:
-    """The architecture or scheme, and then the weights: a tag, file, folder or hub repository."""
-    for prefix in (HUB_PREFIX, FOLDER_PREFIX):
-        if name.startswith(prefix):
-            return prefix, name.removeprefix(prefix)
-    architecture, _, weights = name.partition("/")
-    return architecture, weights
-
-
-def local_path(name: str) -> str | None:
-    """The file or folder that a backbone's name points to, if any."""
-    architecture, weights = split_name(name)
-    is_file = architecture != HUB_PREFIX and ("/" in weights or Path(weights).suffix[1:].isalpha())
-    return weights if architecture == FOLDER_PREFIX or is_file else None
-
-
-def builtin_configs() -> dict[str, Path]:
-    """The configuration file of each of open_clip's models, by name."""
-    return {path.stem: path for path in package_folder("open_clip").glob("model_configs/*.json")}
-
-
-def check_name(name: str) -> None:
-    """Refuse a backbone's name that could not load, without fetching anything."""
-    architecture, weights = split_name(name)
-    if architecture not in (HUB_PREFIX, FOLDER_PREFIX, *builtin_configs()):
-        raise ModelError(
-            f"open_clip has no model '{architecture}'. {suggest(architecture, builtin_configs())}"
-        )
-    if not weights:
-        raise ModelError(f"'{name}' names no weights. Write model/weights, such as ViT-B-32/openai.")
-
-
 def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) -> Weights | None:
-    """Resolve a name; local paths start at `base`. None if it needs a download that is not allowed.
+    """Resolve one model's name; local paths start at `base`. None if it needs a download that is not allowed.
 
     What was found is noted in the folder `memory`, so later runs need no network and no hashing.
     """
-    check_name(name)
     local = local_path(name)
     path = (base / os.path.expanduser(local)).resolve() if local else None
     architecture, tag = split_name(name)
@@ -104,12 +79,14 @@ def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) 
         if noted.get("version") == _NOTE_VERSION and (not beside or str(beside) in noted["stamps"]):
             return Weights(**noted["weights"])
         downloaded = Path(noted["weights"]["path"]).parent
-    if path is not None:
+    if not (path or download or downloaded):
+        return None
+    if is_timm(architecture):
+        weights = _from_timm(name.partition("/")[0].removeprefix(TIMM_PREFIX), path, downloaded)
+    elif path is not None:
         weights = (
             from_folder(path) if architecture == FOLDER_PREFIX else _from_file(architecture, path, beside)
         )
-    elif not (download or downloaded):
-        return None
     elif architecture == HUB_PREFIX:
         weights = _from_hub(tag, downloaded)
     else:
@@ -145,9 +122,19 @@ def _from_tag(architecture: str, tag: str, downloaded: Path | None) -> Weights:
         raise ModelError(f"{architecture} has no weights '{tag}'. {suggest(tag, tags)}")
     if not entry["hf_hub"]:
         raise ModelError(f"{architecture}/{tag} is published only as a pickle. {_CONVERT}")
-    path = (downloaded or _download(_repository(entry), [WEIGHTS_FILE])) / WEIGHTS_FILE
+    path = (downloaded or fetch_files(_repository(entry), [WEIGHTS_FILE])) / WEIGHTS_FILE
     config = read_json(builtin_configs()[architecture])
     return _describe(architecture, config, entry, path, bool(entry.get("quick_gelu")))
+
+
+def _from_timm(name: str, path: Path | None, downloaded: Path | None) -> Weights:
+    entry = timm_entry(name, published=path is None)
+    path = path or (downloaded or fetch_files(entry.hf_hub_id, [TIMM_WEIGHTS_FILE])) / TIMM_WEIGHTS_FILE
+    _check_file(path)
+    architecture = name.partition(".")[0]
+    return Weights(
+        TIMM_PREFIX + architecture, *describe_timm(architecture, entry), str(path), file_digest(path)
+    )
 
 
 def _from_hub(repository: str, downloaded: Path | None) -> Weights:
@@ -157,7 +144,7 @@ def _from_hub(repository: str, downloaded: Path | None) -> Weights:
         for architecture in builtin_configs()
         for entry in _published(architecture).values()
     )
-    return from_folder(downloaded or _download(repository, [WEIGHTS_FILE, *_SMALL_FILES]), listed_quick)
+    return from_folder(downloaded or fetch_files(repository, [WEIGHTS_FILE, *_SMALL_FILES]), listed_quick)
 
 
 def _config_beside(path: Path) -> Path | None:
@@ -236,16 +223,20 @@ _CONVERT = (
 )
 
 
+def _check_file(path: Path) -> None:
+    if not path.is_file():
+        raise ModelError(f"{path}: no such weights file. Paths are relative to the spec.")
+    if path.suffix != ".safetensors":
+        raise ModelError(f"{path}: not a .safetensors file. {_CONVERT}")
+
+
 def _describe(
     architecture: str, config: dict[str, Any], preprocess: dict[str, Any], path: Path, known_quick_gelu: bool
 ) -> Weights:
     """GELU is what open_clip assumes when nothing is said, so any source that names QuickGELU wins."""
     from open_clip.transform import PreprocessCfg
 
-    if not path.is_file():
-        raise ModelError(f"{path}: no such weights file. Paths are relative to the spec.")
-    if path.suffix != ".safetensors":
-        raise ModelError(f"{path}: not a .safetensors file. {_CONVERT}")
+    _check_file(path)
     vision = config.get("vision_cfg")
     if (
         not vision
@@ -274,7 +265,9 @@ def _is_openai(path: Path) -> bool:
     return hashlib.sha256(bias.half().numpy().tobytes()).hexdigest()[:16] in _OPENAI_MARKS
 
 
-def _download(repository: str, patterns: list[str]) -> Path:
+def fetch_files(repository: str, patterns: list[str]) -> Path:
+    """The folder of a repository's files that match. The first pattern names the weights."""
+
     from huggingface_hub import snapshot_download
 
     log.info("Looking up weights in %s", repository)
@@ -286,6 +279,6 @@ def _download(repository: str, patterns: list[str]) -> Path:
             f"Cannot download weights from huggingface.co/{repository} ({reason}). "
             f"Check the network, or fetch them yourself. {_AS_FOLDER}"
         ) from None
-    if not (folder / WEIGHTS_FILE).is_file():
-        raise ModelError(f"huggingface.co/{repository} has no {WEIGHTS_FILE}. {_CONVERT}")
+    if not (folder / patterns[0]).is_file():
+        raise ModelError(f"huggingface.co/{repository} has no {patterns[0]}. {_CONVERT}")
     return folder

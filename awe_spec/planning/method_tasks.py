@@ -48,9 +48,16 @@ class MethodTasks:
     text_of: Callable[[Splits], EmbedText]
     all_shots: Sequence[int]
     all_seeds: Sequence[int]
+    start_of: Callable[[int], Fit] | None = None
+    """For each seed, the fit that `starts_from` names."""
     _fits: dict[tuple[str, str, int], Fit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if len(self.source.parts) > 1 and not self.entry.method.takes_joined_encoders:
+            raise SpecError(
+                f"{self.entry.name} works on one model's own features, and {self.backbone} joins several. "
+                "Remove one of them, or give the method a spec of its own."
+            )
         config = self.source.backbone.weights.config
         if config and (lack := self.entry.method.lacks(config)):
             raise SpecError(
@@ -147,7 +154,10 @@ class MethodTasks:
                 for use in sorted(method.declared())
             }
             title = f"{name_of(method)} on {dataset.name}" + (f", {shots_text(k)}, seed {seed}" if k else "")
-            self._fits[place] = Fit(title, self.source, method, self.text_of(dataset), data, seed)
+            start = self.start_of(seed) if self.start_of else None
+            self._fits[place] = Fit(
+                title, self.source, method, self.text_of(dataset), data, seed, start=start
+            )
         return self._fits[place]
 
     def _validation_set(self, dataset: Splits) -> ImageSet:
@@ -165,4 +175,6 @@ class MethodTasks:
         )
         if "val" in uses or any(beyond):
             return "shots+val"
+        if self.start_of:
+            return "shots+source" if "shots" in uses else "source"
         return "shots" if "shots" in uses else "none"

@@ -1,6 +1,6 @@
 """Expanding a spec, or a slice of it, into cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
@@ -19,6 +19,7 @@ from awe_spec.spec.method_entry import MethodEntry
 from awe_spec.spec.pools import PooledTestSet
 from awe_spec.tasks.choose_setting import ChooseSetting
 from awe_spec.tasks.embed_text import EmbedText
+from awe_spec.tasks.fit import Fit
 from awe_spec.tasks.scored import Target
 
 _STRAY_OVERLAP = 0.02  # unrelated web datasets do share the odd image
@@ -69,6 +70,7 @@ class _Planner:
                         partial(self._text, source, entry),
                         spec.shots_of(entry),
                         spec.protocol.seeds,
+                        self._start_of(backbone, source, entry),
                     )
                     for candidate in entry.candidates
                 ]
@@ -85,6 +87,20 @@ class _Planner:
                         yield from self._selected(entries[index], methods[index], candidates)
                     elif not entries[index].select:
                         yield from candidates[0]
+
+    def _start_of(
+        self, backbone: str, source: FeatureSource, entry: MethodEntry
+    ) -> Callable[[int], Fit] | None:
+        """The source's training is the one that a cell of its own would have, so the two are shared."""
+        if not (start := entry.starts_from):
+            return None
+        # A dataset that is its own source lends only the classes that the protocol trains on.
+        dataset = self._inputs.datasets[start.dataset]
+        if any(each.name == start.dataset for each in self._spec.datasets):
+            dataset = divide_classes(dataset, self._spec.protocol.classes)[0]
+        text_of = partial(self._text, source, start.method)
+        tasks = MethodTasks(backbone, source, start.method, text_of, [start.shots], self._spec.protocol.seeds)
+        return lambda seed: tasks.model(dataset, min(start.shots, dataset.depth), seed).fit
 
     def _selected(
         self, entry: MethodEntry, methods: list[MethodTasks], candidates: list[list[Cell]]

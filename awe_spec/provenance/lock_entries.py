@@ -15,7 +15,7 @@ from awe_spec.data.catalogue.recognising import catalogue_name
 from awe_spec.data.splits import AbsentSplits, Splits
 from awe_spec.inputs.spec_inputs import Inputs
 from awe_spec.methods.registry import origin_of
-from awe_spec.models.weights import local_path
+from awe_spec.models.backbone_names import local_paths
 from awe_spec.planning.cell import Cell
 from awe_spec.results.lock import Basis, Grid, Lock, PinnedDataset, Result
 from awe_spec.results.metrics import METRICS
@@ -38,14 +38,15 @@ def empty_lock(spec: Spec, workspace: Workspace) -> Lock:
         return Path(os.path.relpath(path, workspace.root)).as_posix()
 
     has_paths = (
-        any(map(local_path, spec.backbones))
+        any(map(local_paths, spec.backbones))
         or any(each.images for each in spec.all_sets)
-        or any(each.descriptions or each.support or each.shot_lists for each in spec.datasets)
+        or any(
+            each.descriptions or each.support or each.shot_lists for each in (*spec.datasets, *spec.sources)
+        )
         or any(each.descriptions for own in spec.datasets for each in own.transfer_to)
     )
     origins = {
-        entry.name: [origin for part in (entry.method, entry.rule) if part and (origin := origin_of(part))]
-        for entry in spec.entries
+        entry.name: [origin for part in entry.parts if (origin := origin_of(part))] for entry in spec.entries
     }
     return Lock(
         name=spec.name,
@@ -68,6 +69,8 @@ def start_lock(inputs: Inputs, workspace: Workspace) -> Lock:
             "quick_gelu": weights.config["quick_gelu"],
             "precision": precision,
         }
+        if joined := source.backbone.parts[1:]:
+            lock.backbones[name]["joined_sha256"] = [part.weights.sha256 for part in joined]
     parts = []
     for dataset in (inputs.datasets[each.name] for each in inputs.only.datasets_of(spec)):
         parts += divide_classes(dataset, spec.protocol.classes)
@@ -79,7 +82,7 @@ def start_lock(inputs: Inputs, workspace: Workspace) -> Lock:
 def _pinned(splits: Splits, spec: Spec) -> PinnedDataset:
     sizes = Counter(splits.test.labels)
     seeds = spec.protocol.seeds if splits.depth else []
-    shots = sorted({min(k, splits.depth) for entry in spec.entries for k in spec.shots_of(entry)} - {0})
+    shots = sorted({min(k, splits.depth) for k in spec.shots_from(splits.root_name)} - {0})
     draws = {f"{seed}/{k}": splits.shots(seed, k).key[:12] for seed in seeds for k in shots}
     return PinnedDataset(
         manifest=splits.digest[:16],
@@ -132,7 +135,7 @@ def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
     settled = cell.settled(setting["chosen"])
     evaluation, scores = settled.evaluation, _scores(settled, store)
     columns: dict[str, Any] = {name: value for name, value in scores.items() if name in Row.model_fields}
-    score, fit = store.values(evaluation.key), evaluation.fit
+    score, fit, start = store.values(evaluation.key), evaluation.fit, cell.entry.starts_from
     choice = store.values(evaluation.alpha.key) if isinstance(evaluation.alpha, ChooseAlpha) else {}
     records = filter(None, (store.record(task.key) for task in cell.tasks))
     environments = {digest(record.environment)[:8]: record.environment for record in records}
@@ -168,6 +171,7 @@ def add_result(lock: Lock, cell: Cell, store: Store) -> Result:
         checkpoint=fit.key,
         environments=sorted(environments),
         borrowed_from=cell.borrowed_from,
+        started_from={"dataset": start.dataset, "checkpoint": fit.start.key} if start and fit.start else {},
         metrics=store.values(fit.key)["metrics"] | choice.get("steps", {}) | setting["steps"],
         curves={name: sweep.key for name, sweep in settled.curves.items()},
         correct=[correct.get(label, 0) for label in range(len(cell.eval_set.classes))],

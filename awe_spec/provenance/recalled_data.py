@@ -39,9 +39,10 @@ class RecalledData:
     def is_as_pinned_in(self, basis: Basis) -> bool:
         """Whether the spec and the manifests still pick the images that they did then."""
         entry = next(each for each in self.spec.all_sets if each.name == self.name)
+        written = entry.model_dump(mode="json")
         if (
             Protocol.model_validate(basis.spec["protocol"]).caps != self.spec.protocol.caps
-            or any(basis.dataset(self.name).get(key) != getattr(entry, key, None) for key in _CHOOSE_IMAGES)
+            or any(basis.dataset(self.name).get(key) != written.get(key) for key in _CHOOSE_IMAGES)
             or (pinned := basis.datasets.get(self.name)) is None
         ):
             return False

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, harmonic_mean, stdev
+from typing import get_args
 
 from awe_spec.core.errors import first_few
 from awe_spec.results.lock import Grid, Lock
-from awe_spec.results.rows import Row, describe_stale
+from awe_spec.results.rows import LabelsUsed, Row, describe_stale
 
 Pair = tuple[str, str]
 """A dataset that was trained on, and a test set that was scored."""
@@ -20,7 +21,7 @@ MARKS = {
     SAME_SHOTS: "every seed had the same shots, as a dataset has no others, so the spread is too small",
     TUNED: "the method's constants were chosen on this dataset, which flatters it",
 }
-_LABEL_ORDER = ("none", "shots", "shots+val", "test")
+_LABEL_ORDER = get_args(LabelsUsed)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ class Result(Row):
     """The key of the training, which other results may share."""
     environments: list[str]
     borrowed_from: list[str] = []
+    started_from: dict[str, str] = {}
+    """The `dataset` and the `checkpoint` of the model that it started from, if it did."""
     metrics: dict[str, float] = {}
     curves: dict[str, str] = {}
     """Keys of the lock's `curves`, by role."""
@@ -58,7 +60,8 @@ class Result(Row):
     @property
     def datasets(self) -> set[str]:
         """All whose images it used."""
-        return {self.dataset, self.eval_set.partition("/")[0], *self.borrowed_from}
+        source = [self.started_from["dataset"]] if self.started_from else []
+        return {self.dataset, self.eval_set.partition("/")[0], *self.borrowed_from, *source}
 
 
 class PinnedDataset(BaseModel):
@@ -152,7 +155,7 @@ class Basis(BaseModel):
         return next(dict(each) for each in self.spec["methods"] if each.get("name", each["method"]) == name)
 
     def dataset(self, name: str) -> dict[str, Any]:
-        own = self.spec["datasets"]
+        own = [*self.spec["datasets"], *self.spec.get("sources", ())]
         every = (*own, *(each for one in own for each in (*one["eval_sets"], *one.get("transfer_to", ()))))
         return next((dict(each) for each in every if each["name"] == name), {})
 

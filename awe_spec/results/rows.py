@@ -13,7 +13,8 @@ from awe_spec.core.errors import DataError, first_few
 from awe_spec.core.files import read_table, write_text
 from awe_spec.results.metrics import METRICS
 
-LabelsUsed = Literal["none", "shots", "shots+val", "test"]
+LabelsUsed = Literal["none", "source", "shots", "shots+source", "shots+val", "test"]
+"""From fewest to most. `source` is the shots of another dataset, whose model a method starts from."""
 type Label = tuple[str, str, str, str, int, int]
 """Names a cell: its backbone, dataset, test set, method, shots and seed."""
 NOT_IN_SPEC = "not in the spec"

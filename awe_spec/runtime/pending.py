@@ -25,7 +25,7 @@ class PendingTasks:
         self.plan = plan
         self.tasks = _missing_tasks(plan, store)
         self.embeddings: Counter[FeatureSource] = Counter()
-        """How many crops each backbone has still to embed."""
+        """How many crops each image encoder has still to embed."""
         self.to_decode: set[ImageFile] = set()
         """The images that will be read."""
         self._feature_bytes = 0
@@ -60,7 +60,11 @@ class PendingTasks:
 
     def gflop(self, source: FeatureSource | None = None) -> float:
         sources = [source] if source else self.plan.sources
-        embedding = sum(self.embeddings[each] * each.backbone.cost.image_gflop for each in sources)
+        embedding = sum(
+            self.embeddings[each] * each.backbone.cost.image_gflop
+            for whole in sources
+            for each in whole.parts
+        )
         return embedding + sum(task.gflop() for task in self.tasks if task.source in sources)
 
     def disk_bytes(self) -> int:
@@ -106,13 +110,13 @@ def _requested(tasks: Iterable[Task]) -> dict[_Crops, dict[int, dict[str, ImageS
     wanted: dict[_Crops, dict[int, dict[str, ImageSet]]] = defaultdict(lambda: defaultdict(dict))
     for task in tasks:
         for images, features, seed in task.feature_requests():
-            if features.centre:
-                centres = images.first(features.centres_of_first)
-                wanted[task.source, None, 0, features.projected][1][centres.key] = centres
-            if features.views:
-                wanted[task.source, features.augmentation, seed, features.projected][features.views][
-                    images.key
-                ] = images
+            for part in task.source.parts:
+                if features.centre:
+                    centres = images.first(features.centres_of_first)
+                    wanted[part, None, 0, features.projected][1][centres.key] = centres
+                if features.views:
+                    crops = part, features.augmentation, seed, features.projected
+                    wanted[crops][features.views][images.key] = images
     return wanted
 
 

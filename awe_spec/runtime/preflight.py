@@ -36,7 +36,8 @@ def preflight(pending: PendingTasks, workspace: Workspace, place: str = "", then
     except ModelError as cause:
         raise ModelError(f"{place}, {cause}" if place else str(cause)) from None
     for source in list(dict.fromkeys(task.source for task in pending.tasks))[1:]:  # the first loads at once
-        source.backbone.model  # noqa: B018
+        for part in source.backbone.parts:
+            part.model  # noqa: B018
         source.backbone.release()
     if problems := list(filter(None, map_on_cores(_problem_with, sorted(pending.to_decode), ahead=64))):
         more = [f"... and {len(problems) - _PROBLEMS_SHOWN} more."] if problems[_PROBLEMS_SHOWN:] else []

@@ -28,7 +28,7 @@ class Progress:
             delay=1,
         )
         self._size = self._done = 0.0
-        for source in pending.plan.sources:
+        for source in (part for whole in pending.plan.sources for part in whole.parts):
             source.on_embedded = partial(self._embedded, source.backbone.cost.image_gflop)
 
     def start(self, tasks: Sequence[Task]) -> None:

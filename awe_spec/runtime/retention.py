@@ -43,7 +43,7 @@ class Retention:
         needed = Needed(
             {task.key for task in plan.tasks},
             {task.key for task in plan.tasks if plan.keep_checkpoints or not task.is_checkpoint},
-            {source.key for source in plan.sources},
+            {part.key for source in plan.sources for part in source.parts},
         )
         # A trial with --set, or on other hardware, must not release what the spec as written needs.
         path = workspace.cache / _FOLDER / f"{digest([spec.name, file, spec.overridden, hardware])[:32]}.json"

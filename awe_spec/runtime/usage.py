@@ -23,6 +23,9 @@ def measured(source: FeatureSource, tasks: int) -> Iterator[dict[str, float]]:
     device, process, ended = source.backbone.device, psutil.Process(), threading.Event()
     usage = {"peak_bytes": 0.0}
 
+    def clock() -> float:
+        return time.perf_counter() - sum(part.seconds_embedding for part in source.parts)
+
     def look() -> None:
         held = torch.cuda.memory_reserved(device) if device.type == "cuda" else process.memory_info().rss
         usage["peak_bytes"] = max(usage["peak_bytes"], held)
@@ -31,7 +34,7 @@ def measured(source: FeatureSource, tasks: int) -> Iterator[dict[str, float]]:
         while not ended.wait(_SECONDS_BETWEEN_LOOKS):
             look()
 
-    started = time.perf_counter() - source.seconds_embedding
+    started = clock()
     (watcher := threading.Thread(target=watch, daemon=True)).start()
     try:
         yield usage
@@ -39,4 +42,4 @@ def measured(source: FeatureSource, tasks: int) -> Iterator[dict[str, float]]:
         ended.set()
         watcher.join()
     look()
-    usage["seconds"] = round((time.perf_counter() - source.seconds_embedding - started) / tasks, 4)
+    usage["seconds"] = round((clock() - started) / tasks, 4)

@@ -4,7 +4,7 @@ import math
 import operator
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,16 +15,17 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     PrivateAttr,
+    WrapValidator,
     model_validator,
 )
 
-from awe_spec.core.errors import DataError, ModelError, suggest
+from awe_spec.core.errors import DataError, ModelError, first_few, suggest
 from awe_spec.core.settings import AnyCase, Count, OneOrMore, Seeds, Settings, Shots, as_list
 from awe_spec.data.catalogue.entries import catalogue, find_entry
 from awe_spec.data.dataset import composed
 from awe_spec.data.text import DEFAULT_PROMPTS
 from awe_spec.methods.registry import plugin_file
-from awe_spec.models.weights import check_name
+from awe_spec.models.backbone_names import check_name
 from awe_spec.spec.class_protocols import CLASS_PROTOCOLS
 from awe_spec.spec.method_entry import MethodEntry, Prompts, parse_method
 from awe_spec.spec.pools import Pool
@@ -112,11 +113,24 @@ class TransferTarget(EvalSet):
         return DEFAULT_PROMPTS if self.images else catalogue()[self.name].templates
 
 
+class Retrieval(Settings):
+    """Support images that are picked from unlabelled ones: those nearest to each class's text."""
+
+    retrieve_from: PathText
+    """A folder of any images. Copies of test images are left out."""
+    per_class: Count = 100
+
+
+def _folder_or_retrieval(value: Any, handler: Callable[[Any], Any]) -> Any:
+    """So that a mistake is reported once, and not for each form."""
+    return Retrieval.model_validate(value) if isinstance(value, dict) else handler(value)
+
+
 class DatasetEntry(TransferTarget):
     """A dataset that methods are fitted on, as well as scored on."""
 
-    support: PathText | None = None
-    """For sus-x: class folders of generated or retrieved images."""
+    support: Annotated[PathText | Retrieval | None, WrapValidator(_folder_or_retrieval)] = None
+    """For sus-x: class folders of generated or retrieved images, or a folder to retrieve them from."""
     eval_sets: Annotated[list[EvalSet], BeforeValidator(as_list)] = []
     """Shifted test sets on which every model of this dataset is also scored."""
     transfer_to: Annotated[list[TransferTarget], BeforeValidator(as_list)] = Field(
@@ -129,6 +143,10 @@ class DatasetEntry(TransferTarget):
     """Cells with more shots repeat the result at this many, and are marked as carried forward."""
     allow_duplicates: bool = False
     """Accept copies of test images among the training and validation images."""
+
+    @property
+    def support_folder(self) -> str | None:
+        return self.support.retrieve_from if isinstance(self.support, Retrieval) else self.support
 
 
 class Protocol(Settings):
@@ -166,8 +184,12 @@ class Spec(Settings):
     name: FileName
     """Names the results file and the MLflow experiment. By default the spec file's name."""
     backbones: OneOrMore[BackboneName]
-    """open_clip's model/weights. The weights may be a .safetensors file."""
+    """open_clip's model/weights. The weights may be a .safetensors file. `+` joins further image encoders."""
     datasets: OneOrMore[DatasetEntry]
+    sources: Annotated[list[DatasetEntry], BeforeValidator(as_list)] = Field(
+        default=[], exclude_if=operator.not_
+    )
+    """Datasets that are only trained on, by the models that `starts_from` names."""
     protocol: Protocol = Protocol()
     methods: OneOrMore[Annotated[Any, PlainValidator(parse_method), PlainSerializer(MethodEntry.dump)]]
 
@@ -196,7 +218,7 @@ class Spec(Settings):
     @property
     def plugin_files(self) -> list[Path]:
         """The files that its methods and rules were loaded from, if any were."""
-        parts = (part for entry in self.methods for part in (entry.method, entry.rule) if part)
+        parts = (part for entry in self.methods for part in entry.parts)
         return sorted({file for part in parts if (file := plugin_file(part))})
 
     def at(self, base: Path, file: Path | None = None, overridden: bool = False) -> Self:
@@ -212,26 +234,31 @@ class Spec(Settings):
 
     @property
     def all_sets(self) -> list[EvalSet]:
-        return self.sets_of(self.datasets)
+        return self.sets_of(self.datasets, self.entries)
 
-    def sets_of(self, datasets: Sequence[DatasetEntry]) -> list[EvalSet]:
-        """These datasets and all that their models are scored on, each once."""
-        every = (each for own in datasets for each in (own, *own.eval_sets, *self.targets_of(own)))
-        return list({each.name: each for each in every}.values())
+    def sets_of(self, datasets: Sequence[DatasetEntry], entries: Sequence[MethodEntry]) -> list[EvalSet]:
+        """These datasets, all that their models are scored on, and these methods' sources, each once."""
+        scored = (each for own in datasets for each in (own, *own.eval_sets, *self.targets_of(own)))
+        return list({each.name: each for each in (*scored, *self.sources_of(entries))}.values())
+
+    def sources_of(self, entries: Sequence[MethodEntry]) -> list[DatasetEntry]:
+        names = {entry.starts_from.dataset for entry in entries if entry.starts_from}
+        return [each for each in (*self.datasets, *self.sources) if each.name in names]
 
     def targets_of(self, dataset: DatasetEntry) -> list[TransferTarget]:
         return [self.named_set(each.name) for each in dataset.transfer_to]
 
     def named_set(self, name: str) -> TransferTarget:
-        """The dataset or transfer target of this name. If it is both, its entry among the datasets counts."""
+        """The dataset, source or transfer target of this name. An entry among the datasets counts first."""
         targets = (each for dataset in self.datasets for each in dataset.transfer_to)
-        return next(each for each in (*self.datasets, *targets) if each.name == name)
+        return next(each for each in (*self.datasets, *self.sources, *targets) if each.name == name)
 
     def shots_of(self, entry: MethodEntry) -> list[int]:
         return (entry.common.shots or self.protocol.shots) if "shots" in entry.method.declared() else [0]
 
     def seeds_of(self, entry: MethodEntry) -> list[int]:
-        return self.protocol.seeds if "shots" in entry.method.declared() or entry.method.random else [0]
+        varies = "shots" in entry.method.declared() or entry.method.random or entry.starts_from
+        return self.protocol.seeds if varies else [0]
 
     def resolved(self) -> dict[str, Any]:
         """As plain values, with every default filled in."""
@@ -272,10 +299,13 @@ class Spec(Settings):
             "seeds": {entry.name: self.seeds_of(entry) for entry in self.entries},
         }
 
-    @property
-    def depth(self) -> int:
-        """The most shots that any method asks for."""
-        return max(k for entry in self.entries for k in self.shots_of(entry))
+    def shots_from(self, name: str) -> list[int]:
+        """The numbers of shots that methods ask of the dataset or source with this name."""
+        starts = (entry.starts_from for entry in self.entries if entry.starts_from)
+        shots = {each.shots for each in starts if each.dataset == name}
+        if any(each.name == name for each in self.datasets):
+            shots.update(k for entry in self.entries for k in self.shots_of(entry))
+        return sorted(shots - {0})
 
     @model_validator(mode="before")
     @classmethod
@@ -344,6 +374,25 @@ class Spec(Settings):
         return self
 
     @model_validator(mode="after")
+    def _sources_are_known(self) -> Self:
+        trainable = [each.name for each in (*self.datasets, *self.sources)]
+        for index, entry in enumerate(self.methods):
+            if entry.starts_from and (name := entry.starts_from.dataset) not in trainable:
+                raise MisfitError(
+                    f"'{name}' is not among the datasets ({first_few(trainable)}). Add sources: [{name}]",
+                    "methods",
+                    index,
+                    "starts_from",
+                )
+        tested = {each.name for own in self.datasets for each in (own, *own.eval_sets, *own.transfer_to)}
+        for index, source in enumerate(self.sources):
+            if source.name in tested or trainable.count(source.name) > 1:
+                raise MisfitError(f"'{source.name}' is listed twice. Remove it here", "sources", index)
+            if source.eval_sets or source.transfer_to or source.support:
+                raise MisfitError("a source is only trained on. List it under `datasets`", "sources", index)
+        return self
+
+    @model_validator(mode="after")
     def _fits_together(self) -> Self:
         lists = {
             "backbones": self.backbones,
@@ -379,11 +428,12 @@ class Spec(Settings):
         for index, each in enumerate(self.datasets):
             if supported and not each.support:
                 raise MisfitError(
-                    f"{supported[0]} needs support images. Set `support` to a folder of class folders",
+                    f"{supported[0]} needs support images. Set `support` to a folder of class folders, "
+                    "or to {retrieve_from: FOLDER}",
                     "datasets",
                     index,
                 )
-            if self.depth and not each.images and not catalogue()[each.name].sizes["train"]:
+            if self.shots_from(each.name) and not each.images and not catalogue()[each.name].sizes["train"]:
                 raise MisfitError(
                     f"{each.name} has only test images. List it in the `eval_sets` of imagenet",
                     "datasets",

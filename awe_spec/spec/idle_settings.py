@@ -12,6 +12,9 @@ def idle_method_settings(spec: Spec) -> Iterator[tuple[Place, str]]:
     for index, entry in enumerate(spec.methods):
         for key, why in entry.idle_settings().items():
             yield ("methods", index, key), f"`{key}` has no effect on {entry.name}, since {why}. Remove it."
+        for key, why in entry.starts_from.method.idle_settings().items() if entry.starts_from else ():
+            place = "methods", index, "starts_from", "method", key
+            yield place, f"`{key}` has no effect on the source of {entry.name}, since {why}. Remove it."
 
 
 def unread_dataset_settings(spec: Spec) -> Iterator[tuple[Place, str]]:

@@ -5,10 +5,10 @@ from functools import cache
 from itertools import product
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, create_model
 
 from awe_spec.core.errors import suggest
-from awe_spec.core.settings import AnyCase, OneOrMore, Settings, Shots, as_list, lower_case
+from awe_spec.core.settings import AnyCase, Count, OneOrMore, Settings, Shots, as_list, lower_case
 from awe_spec.data.text import check_prompt
 from awe_spec.methods import Method, Rule
 from awe_spec.methods.registry import available
@@ -18,6 +18,27 @@ MAX_COMBINATIONS = 1_000
 Prompts = OneOrMore[Annotated[str, AfterValidator(check_prompt)]]
 Label = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 TextSource = Literal["prompts", "descriptions", "both"]
+
+
+def _source_entry(value: Any) -> MethodEntry:
+    if isinstance(value, dict) and "starts_from" in value:
+        raise ValueError("a source starts from the backbone. Remove its own `starts_from`")
+    entry = parse_method(value)
+    if entry.rule or entry.select or len(entry.candidates) > 1 or entry.method.declared() != {"shots"}:
+        raise ValueError("a source learns from its shots alone, with no rule for alpha and no grid")
+    if entry.common.shots or entry.class_text != "prompts":
+        raise ValueError("a source uses prompts, and the `shots` that stand beside its `dataset`")
+    return entry
+
+
+class StartsFrom(Settings):
+    """A model that is first fitted on another dataset, the source, once for each seed."""
+
+    dataset: str
+    """The name of one of the spec's `sources` or `datasets`."""
+    method: Annotated[Any, PlainValidator(_source_entry), PlainSerializer(lambda entry: entry.dump())]
+    """A method's name, or a mapping of its settings."""
+    shots: Count = 16
 
 
 class Common(Settings):
@@ -32,6 +53,8 @@ class Common(Settings):
     """In place of each dataset's."""
     class_text: AnyCase[TextSource] | None = None
     """What class vectors are made from: the prompts, the dataset's descriptions, or both."""
+    starts_from: StartsFrom | None = None
+    """For a method that adapts another's model, such as tpt on maple."""
 
 
 class Tuning(Settings):
@@ -52,7 +75,11 @@ class MethodEntry:
     def __init__(
         self, common: Common, method: Method, rule: Rule | None, point: dict[str, Any] | None = None
     ) -> None:
-        self.common, self.method, self.rule = common, method, rule
+        self.common, self.rule, self.starts_from = common, rule, common.starts_from
+        try:
+            self.method = method.starting_from(self.starts_from.method.method if self.starts_from else None)
+        except ValueError as cause:
+            raise ValueError(f"{common.method} cannot start there, since {cause}") from None
         self.written_name = self.name = common.name or common.method
         self.class_text = common.class_text or method.text
         self.point = point or {}
@@ -63,6 +90,12 @@ class MethodEntry:
     def rows(self) -> list[MethodEntry]:
         """The entries that each get a row of results."""
         return [self] if self.select else self.candidates
+
+    @property
+    def parts(self) -> list[Method | Rule]:
+        """The pieces of code behind it."""
+        source = self.starts_from.method.parts if self.starts_from else []
+        return [self.method, *filter(None, [self.rule]), *source]
 
     @property
     def point_text(self) -> str:
@@ -99,7 +132,7 @@ class MethodEntry:
         if self.class_text == "descriptions":
             idle["prompts"] = "its class vectors come from descriptions; `class_text: both` uses the two"
         if not method.reads_class_vectors:
-            idle |= dict.fromkeys(("prompts", "class_text"), "it builds its own prompt; see `context_init`")
+            idle = dict.fromkeys(("prompts", "class_text"), "it builds its own prompt") | idle
         values = {key: getattr(part, key) for part in (self.common, method) for key in part.model_fields_set}
         return {key: why for key, why in idle.items() if values.get(key) is not None}
 

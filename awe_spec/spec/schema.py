@@ -26,6 +26,7 @@ def spec_schema() -> dict[str, Any]:
     schema["properties"]["methods"]["items"] = {"anyOf": [names, *mappings]}
     for datasets in (
         schema["properties"]["datasets"],
+        schema["properties"]["sources"],
         schema["$defs"]["DatasetEntry"]["properties"]["eval_sets"],
         schema["$defs"]["DatasetEntry"]["properties"]["transfer_to"],
     ):

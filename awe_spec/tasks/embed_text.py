@@ -34,10 +34,11 @@ class EmbedText(Task):
         return digest([self.classes, self.sentences])
 
     def facts(self) -> dict[str, Any]:
-        return {"weights": self.source.backbone.weights.key, "prompts": self._sentences_key}
+        return {"weights": self.source.backbone.key, "prompts": self._sentences_key}
 
     def guessed_facts(self) -> set[str]:
-        guessed = {"weights": self.source.backbone.weights.is_stand_in, "prompts": self.stand_in}
+        weights = any(part.weights.is_stand_in for part in self.source.backbone.parts)
+        guessed = {"weights": weights, "prompts": self.stand_in}
         return {name for name, is_guessed in guessed.items() if is_guessed}
 
     def check(self) -> None:
@@ -45,14 +46,14 @@ class EmbedText(Task):
 
     def run(self, context: Context) -> Output:
         backbone = self.source.backbone
-        vectors = backbone.text.class_vectors(self.sentences)
-        return Output({"logit_scale": backbone.logit_scale}, {"class_vectors": vectors})
+        values = {"logit_scale": backbone.logit_scale, "logit_bias": backbone.logit_bias}
+        return Output(values, {"class_vectors": backbone.class_vectors(self.sentences)})
 
     def class_text(self, context: Context) -> ClassText:
         """Its stored output, as methods take it."""
         backbone = self.source.backbone
         vectors = context.tensors(self)["class_vectors"].to(backbone.device, copy=True)
-        return ClassText(backbone, self.classes, self.sentences, vectors, context.values(self)["logit_scale"])
+        return ClassText(backbone, self.classes, self.sentences, vectors, **context.values(self))
 
     def gflop(self) -> float:
         return sum(map(len, self.sentences)) * _TOKENS_A_SENTENCE * self.source.backbone.cost.token_gflop

@@ -12,8 +12,9 @@ import torch
 from awe_spec.core.errors import TrainingError
 from awe_spec.core.hashing import digest
 from awe_spec.data.dataset import ImageSet
+from awe_spec.data.support import RetrievalPool
 from awe_spec.methods import Features, Fitted, Given, Images, Labelled, Method, Size, Work
-from awe_spec.methods.given import Use
+from awe_spec.methods.given import NO_FEATURES, ClassText, Start, Use
 from awe_spec.methods.predictor import Predictor
 from awe_spec.methods.registry import code_of
 from awe_spec.methods.seeding import seeded
@@ -45,6 +46,8 @@ class Fit(Task):
     seed: int
     is_stream: bool = False
     """Whether the unlabelled images are in their order of arrival. Such a fit is never stored."""
+    start: Fit | None = None
+    """The fit on another dataset whose model it starts from."""
 
     def facts(self) -> dict[str, Any]:
         sets = {
@@ -62,7 +65,7 @@ class Fit(Task):
         }
 
     def inputs(self) -> Sequence[Task]:
-        return (self.text,)
+        return (self.text, self.start) if self.start else (self.text,)
 
     @cached_property
     def _size(self) -> Size:
@@ -83,7 +86,7 @@ class Fit(Task):
         ]
 
     def pixel_requests(self) -> Sequence[ImageSet]:
-        return list(self.data.values()) if self.method.changes_tower else []
+        return list(self.data.values()) if self.method.needs_pixels() else []
 
     @cached_property
     def _work(self) -> Work:
@@ -103,14 +106,14 @@ class Fit(Task):
         """What it costs to classify these images once with the fitted model."""
         cost = self._size.cost
         each = (
-            cost.image_gflop if self.method.changes_tower else 2e-9 * self._size.classes * cost.feature_width
+            cost.image_gflop if self.method.needs_pixels() else 2e-9 * self._size.classes * cost.feature_width
         )
         return len(images) * (each + self._work.gflop_per_image)
 
     @property
     def partition(self) -> str:
         # Frozen methods stay together because they read the same features of the same crops.
-        recipe = self._recipe if self.method.changes_tower else None
+        recipe = self._recipe if self.method.needs_pixels() else None
         return digest([self.source.key, self.text.title, self.seed, recipe])
 
     @cached_property
@@ -130,24 +133,44 @@ class Fit(Task):
 
     def given(self, context: Context) -> Given:
         """What the method is handed."""
-        device = self.source.backbone.device
+        text, device = self.text.class_text(context), self.source.backbone.device
+        sets = {
+            use: self._retrieved(each, text) if isinstance(each, RetrievalPool) else each
+            for use, each in self.data.items()
+        }
         images = {
             use: Images(each.files, self.source, self._declared.get(use), self.seed)
-            for use, each in self.data.items()
+            for use, each in sets.items()
         }
         pool = images.pop("unlabelled", None)
         labelled = {
-            use: Labelled(each, torch.tensor(self.data[use].labels, device=device))
-            for use, each in images.items()
+            use: Labelled(each, torch.tensor(sets[use].labels, device=device)) for use, each in images.items()
         }
         return Given(
-            **vars(self.text.class_text(context)),
+            **vars(text),
             seed=self.seed,
             monitor=context.monitor(self),
             labelled=labelled,
             pool=pool,
             is_stream=self.is_stream,
+            start=self.start._as_start(context) if self.start else None,
         )
+
+    def _retrieved(self, pool: RetrievalPool, text: ClassText) -> ImageSet:
+        """Each class's nearest images. One image may serve several classes."""
+        features = Images(pool.files, self.source).features()
+        nearest = torch.cat(
+            [(part @ features.T).topk(pool.per_class).indices for part in text.class_vectors.split(64)]
+        )
+        labels = torch.arange(len(nearest)).repeat_interleave(pool.per_class)
+        return ImageSet([pool.files[place] for place in nearest.flatten().tolist()], labels.tolist())
+
+    def _as_start(self, context: Context) -> Start:
+        state = {
+            name: each.to(self.source.backbone.device, copy=True)
+            for name, each in context.tensors(self).items()
+        }
+        return Start(self.method, state, Images(self.data["shots"].files, self.source, NO_FEATURES))
 
     def predictor(self, context: Context, alpha: float = 1.0) -> Predictor:
         """The fitted model."""

@@ -60,12 +60,12 @@ class Scored(Task):
     def feature_requests(self) -> Sequence[FeatureRequest]:
         method = self.fit.method
         features = method.features_to_classify() or method.usual_features()
-        if method.changes_tower and 0 in self._known_alphas:  # there the tower is still the frozen one
+        if method.needs_pixels() and 0 in self._known_alphas:  # there the tower is still the frozen one
             features = Features()
         return [FeatureRequest(self.target.images, features, self.fit.seed)]
 
     def pixel_requests(self) -> Sequence[ImageSet]:
-        return [self.target.images] if self.fit.method.changes_tower else []
+        return [self.target.images] if self.fit.method.needs_pixels() else []
 
     def _predictor(self, context: Context) -> Predictor:
         text = self.target.text.class_text(context) if self.target.text else None

@@ -35,11 +35,12 @@ type _Crop = tuple[str, View | None, bool]
 """An image's hash, a view or None for its centre, and whether the features are projected."""
 
 
-def check_method(method: Method) -> None:
+def check_method(method: Method, starts_from: Method | None = None) -> None:
     """Fit a method on a tiny random model, and raise AssertionError if it breaks a promise of the interface.
 
     It must be deterministic, read only what it declares, keep all that it needs in its checkpoint,
-    and classify an image alike in any batch. Pass it settings that make it quick.
+    and classify an image alike in any batch. Pass it settings that make it quick, and `starts_from` if it
+    adapts another method's model.
     """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -49,7 +50,11 @@ def check_method(method: Method) -> None:
         uses: list[Use] = ["shots", "val", "support", "unlabelled"]
         sets = {use: _generated(folder / use, 100 * number) for number, use in enumerate(uses)}
         text = EmbedText("check", source, list(CLASSES), fill(DEFAULT_PROMPTS, CLASSES), [])
-        fit = Fit("check", source, method, text, {use: sets[use] for use in method.declared()}, _SEED)
+        start = (
+            Fit("source", source, starts_from, text, {"shots": sets["val"]}, _SEED) if starts_from else None
+        )
+        method, data = method.starting_from(starts_from), {use: sets[use] for use in method.declared()}
+        fit = Fit("check", source, method, text, data, _SEED, start=start)
         test, context = sets["unlabelled"], _InMemory()
         _check_declared_inputs(Evaluate("check", source, fit, Target("test set", test), 1.0), source, context)
         _check_determinism(fit, context)
@@ -74,7 +79,7 @@ def _check_declared_inputs(evaluation: Evaluate, source: _WatchedSource, context
         raise AssertionError(str(cause)) from cause
     declared = {
         crop
-        for task in (evaluation.fit, evaluation)
+        for task in filter(None, [evaluation.fit.start, evaluation.fit, evaluation])
         for images, features, seed in task.feature_requests()
         for crop in _crops(images, features, seed)
     }

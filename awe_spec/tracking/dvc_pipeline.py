@@ -14,7 +14,7 @@ from awe_spec.core.errors import AweSpecError
 from awe_spec.core.files import replacing
 from awe_spec.core.settings import as_list
 from awe_spec.core.workspace import Workspace
-from awe_spec.models.weights import local_path
+from awe_spec.models.backbone_names import local_paths
 from awe_spec.spec.fields import Spec
 
 # In git, and left in place while a stage runs: DVC would otherwise delete it first.
@@ -151,8 +151,10 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
             stage["cmd"].append(shlex.join(["awe-spec", "splits", file, "--dataset", dataset.name, *plugins]))
             split = [relative(spec.locate(dataset.split))] if dataset.split else []
             stage["deps"] = list(dict.fromkeys([*stage["deps"], file, *split]))
-        extras = (path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support))
-        own_files = filter(None, [*map(local_path, spec.backbones), *extras])
+        extras = (
+            path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support_folder)
+        )
+        own_files = filter(None, [*(path for name in spec.backbones for path in local_paths(name)), *extras])
         results = [f"registry/results/{spec.name}{suffix}" for suffix in (".csv", ".lock.json")]
         for name in map(_stage_name, (f"status-{spec.name}", f"run-{spec.name}", spec.name)):
             if name in running or name in splitting:

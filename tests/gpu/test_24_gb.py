@@ -19,19 +19,20 @@ from torch.utils._pytree import tree_leaves
 
 from awe_spec.core.files import read_json
 from awe_spec.data.images import ImageFile
-from awe_spec.methods import Given, Images, Labelled, Size
+from awe_spec.methods import Given, Images, Labelled, Size, coop_recipe
 from awe_spec.methods.base import Endpoint
-from awe_spec.methods.few_shot import clip_lora, coop_recipe, fine_tune
+from awe_spec.methods.few_shot import clip_lora, fine_tune
 from awe_spec.methods.registry import available
 from awe_spec.methods.temperature import losses_by_scale
 from awe_spec.models import memory
 from awe_spec.models.backbone import Backbone
+from awe_spec.models.backbone_names import builtin_configs
 from awe_spec.models.device import choose_device
 from awe_spec.models.encoders import causal_text, image, vit
 from awe_spec.models.encoders.families import image_family
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.memory import room_for_pixels
-from awe_spec.models.weights import Weights, builtin_configs
+from awe_spec.models.weights import Weights
 from tests.support.lab import logits_of
 
 # What PyTorch can have of a card sold as 24 GB. An L4 or A10G shows 22 GiB, and the context takes some.

@@ -29,7 +29,7 @@ def folder(tmp_path, monkeypatch):
     """Holds a tiny weights file, and stands in for every download."""
     (made := tmp_path / "w").mkdir()
     save_file({"ln_final.bias": torch.arange(8.0)}, made / weights.WEIGHTS_FILE)
-    monkeypatch.setattr(weights, "_download", lambda *_: made)
+    monkeypatch.setattr(weights, "fetch_files", lambda *_: made)
     configs = weights.builtin_configs()
     monkeypatch.setattr(weights, "builtin_configs", lambda: configs)  # listed once, for speed
     return made
@@ -155,7 +155,7 @@ def make_notes_old_and_wrong(folder):
 def test_an_earlier_wrong_answer_is_corrected_without_a_download(folder, monkeypatch):
     right = find(ROBERTA, folder)
     make_notes_old_and_wrong(folder)
-    monkeypatch.delattr(weights, "_download")
+    monkeypatch.delattr(weights, "fetch_files")
     assert find(ROBERTA, folder, download=False) == right
 
 

@@ -174,7 +174,7 @@ def test_checkpoints_can_be_turned_off(lab, new_lab):
 
 
 def test_plan_counts_a_pulled_bundle_before_it_has_the_weights(lab, monkeypatch):
-    monkeypatch.setattr("awe_spec.models.weights._download", lambda *_: lab.root / "vit")
+    monkeypatch.setattr("awe_spec.models.weights.fetch_files", lambda *_: lab.root / "vit")
     lab.run(spec := lab.spec([{"method": "lp", **LP}], backbone="hf-hub:some/model"), bundle=True)
     shutil.rmtree(lab.workspace.cache)
     planned = awe_spec.plan(spec, lab.workspace, device="cpu")

@@ -19,7 +19,8 @@ OURS = [
 
 @pytest.mark.parametrize("name", OURS)
 def test_our_methods_pass(lab, name):
-    awe_spec.check_method(parse_method(quick(name, lab)).method)
+    entry = parse_method(quick(name, lab))
+    awe_spec.check_method(entry.method, entry.starts_from and entry.starts_from.method.method)
 
 
 class Unseeded(Method):

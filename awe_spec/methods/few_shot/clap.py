@@ -11,7 +11,7 @@ from torch import Tensor
 
 from awe_spec.core.settings import Count
 from awe_spec.methods import Features, Fitted, Given, Size, Work, register
-from awe_spec.methods.few_shot.coop_recipe import epoch_rate
+from awe_spec.methods.coop_recipe import epoch_rate
 from awe_spec.methods.given import Use
 from awe_spec.methods.heads import LinearEndpoint, head_state
 from awe_spec.methods.training import LOGITS_AT_ONCE, descend, full_batches, optimise
@@ -23,6 +23,8 @@ from awe_spec.models.preprocess import STRONG
 class Clap(LinearEndpoint):
     """A linear probe with a penalty for leaving each class's zero-shot vector."""
 
+    takes_joined_encoders = True
+
     views: Count = 20
     epochs: Count = 300
     batch_size: Count = 256
@@ -33,9 +35,7 @@ class Clap(LinearEndpoint):
 
     def fit(self, given: Given) -> Fitted:
         shots, classes = given.shots, len(given.classes)
-        texts = given.backbone.text.encode([text for each in given.sentences for text in each])
-        # Not made unit: their length sets both the size of a step and the penalty.
-        anchors = torch.stack([each.mean(0) for each in texts.split([len(each) for each in given.sentences])])
+        anchors = given.raw_class_vectors()  # their length sets both the size of a step and the penalty
         weights = anchors.clone().requires_grad_()
 
         def head() -> Tensor:

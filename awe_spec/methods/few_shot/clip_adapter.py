@@ -6,13 +6,15 @@ from torch import Tensor
 
 from awe_spec.core.settings import Fraction
 from awe_spec.methods import ClassText, Endpoint, Fitted, Given, Images, Size, State, Work, register
-from awe_spec.methods.few_shot.coop_recipe import CoopRecipe
+from awe_spec.methods.coop_recipe import CoopRecipe
 from awe_spec.methods.training import descend
 
 
 @register("clip-adapter")
 class ClipAdapter(CoopRecipe, Endpoint):
     """Trains a small network on top of the frozen image features."""
+
+    takes_joined_encoders = True
 
     ratio: Fraction = 0.2
     """The adapter's share of the feature. Alpha scales it, since a share of 0 is zero-shot."""

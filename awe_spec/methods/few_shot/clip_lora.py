@@ -12,14 +12,12 @@ from awe_spec.core.settings import Count
 from awe_spec.methods import ClassText, Endpoint, Fitted, Given, Images, Size, State, Work, register
 from awe_spec.methods.adapted_tower import TOWER, tower_logits
 from awe_spec.methods.base import interpolate
-from awe_spec.methods.learned_prompts import packed, unpacked
-from awe_spec.methods.training import augmented_batches, cosine, descend, optimise
-from awe_spec.models.encoders.families import image_family, text_family
+from awe_spec.methods.prompts.context import packed, unpacked
+from awe_spec.methods.training import augmented_batches, cosine_to_a_floor, descend, optimise
+from awe_spec.models.encoders.families import lacks_hooks
 from awe_spec.models.encoders.hooks import Hooks
 from awe_spec.models.encoders.text import unit_means
 from awe_spec.models.preprocess import STRONG
-
-_FINAL_RATE = 1e-6
 
 
 @register("clip-lora")
@@ -39,8 +37,7 @@ class ClipLora(Endpoint):
     dropout: float = Field(0.25, ge=0, lt=1)
 
     def lacks(self, config: dict[str, Any]) -> str | None:
-        hooked = image_family(config).has_hooks and text_family(config).has_hooks
-        return None if hooked else "CLIP's own ViT and text tower"
+        return lacks_hooks(config)
 
     def fit(self, given: Given) -> Fitted:
         image, text, device = (
@@ -73,7 +70,7 @@ class ClipLora(Endpoint):
             factors,
             torch.optim.AdamW(list(factors.values()), weight_decay=0.01),
             steps,
-            lambda step: _FINAL_RATE + (self.lr - _FINAL_RATE) * cosine(step, steps),
+            cosine_to_a_floor(self.lr, steps),
             lambda remaining: augmented_batches(given, STRONG, self.batch_size, remaining),
             descend(loss_of),
             as_cuda_graph=not (tower.recomputes or prompts.recomputes),

@@ -19,6 +19,7 @@ class Gda(HasOfficialSetting):
     """Adds a Gaussian classifier of the shots to zero-shot, with no training."""
 
     version = 2
+    takes_joined_encoders = True
 
     views: int = Field(10, ge=2, le=1000)
     """At one shot, all the scatter comes from these."""

@@ -25,6 +25,7 @@ _RIDGE = 0.15
 class GdaPlus(Method):
     """A cheaper GDA that sets its own weight."""
 
+    takes_joined_encoders = True
     tuned_on = frozenset({"eurosat", "caltech101", "digits"})
 
     views: int = Field(2, ge=1, le=1000)

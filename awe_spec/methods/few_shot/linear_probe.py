@@ -32,6 +32,7 @@ class LinearProbe(AweRecipe, LinearEndpoint):
     """Trains only a linear head."""
 
     version = 2
+    takes_joined_encoders = True
 
     lr: PositiveFloat = 0.2
 

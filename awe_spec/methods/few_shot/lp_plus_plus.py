@@ -16,6 +16,8 @@ from awe_spec.models.preprocess import MILD
 class LpPlusPlus(LinearEndpoint, HasOfficialSetting):
     """Trains class prototypes, and how much of each class's text to blend in."""
 
+    takes_joined_encoders = True
+
     steps: Count = 300
 
     def features_to_fit(self, size: Size) -> dict[Use, Features]:

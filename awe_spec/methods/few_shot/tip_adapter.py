@@ -27,6 +27,8 @@ _MIX = ("cache_weight", "sharpness")
 
 
 class _Cache(HasOfficialSetting):
+    takes_joined_encoders = True
+
     views: Count = 10
     """Random views averaged into each key."""
     max_cache_weight: PositiveFloat = 10.0

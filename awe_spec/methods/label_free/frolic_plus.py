@@ -25,6 +25,7 @@ class FrolicPlus(Transductive):
     """Frolic, with class means estimated from the unlabelled images."""
 
     version = 2
+    takes_joined_encoders = True
     tuned_on = frozenset({"eurosat", "caltech101"})
 
     def fit(self, given: Given) -> Fitted:

@@ -19,6 +19,8 @@ _SINKHORN_STEPS, _TEMPERATURE, _FIRST_RATE = 20, 0.04, 10.0
 class InMaP(Transductive):
     """Trains a class vector among the unlabelled images, on their pseudo-labels."""
 
+    takes_joined_encoders = True
+
     steps: Count = 2000
     gamma: Fraction = 0.0
     """0 assumes classes of equal size, and 1 keeps the sizes that zero-shot predicts."""
@@ -66,6 +68,8 @@ class InMaP(Transductive):
 @register("inmap-frolic")
 class InMaPFrolic(InMaP):
     """One InMaP from CLIP's scores and one from Frolic's Gaussian, added and then debiased."""
+
+    takes_joined_encoders = False  # its Gaussian lies around the text
 
     gamma: Fraction = 1.0
 

@@ -19,6 +19,7 @@ _GRID = [
 class SusX(Transductive, HasOfficialSetting):
     """Adds the votes of similar support images to zero-shot."""
 
+    takes_joined_encoders = True
     uses = frozenset({"support", "unlabelled"})
 
     cache_weight: NonNegativeFloat = 0.1

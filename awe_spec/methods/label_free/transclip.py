@@ -5,34 +5,33 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods.label_free.neighbours import Graph, nearest
 from awe_spec.methods.label_free.transductive import LabelsThePool
 
-_NEIGHBOURS, _SEED_IMAGES, _ROUNDS, _SWEEPS, _LIKELIHOOD_DIVISOR = 3, 8, 10, 5, 50
-_ROWS_AT_ONCE = 1024
+NEIGHBOURS, ROUNDS, LIKELIHOOD_DIVISOR = 3, 10, 50
+_SEED_IMAGES, _SWEEPS = 8, 5
 
 
 @register("transclip")
 class TransClip(LabelsThePool):
     """Labels all the unlabelled images jointly."""
 
+    takes_joined_encoders = True
+
     def fit(self, given: Given) -> Fitted:
         x = given.unlabelled.features()
         prior = (x @ given.zero_shot_head.T).log_softmax(-1)
-        assigned, (neighbours, weights) = prior.exp(), _nearest(x)
+        assigned, graph = prior.exp(), Graph(*nearest(x, NEIGHBOURS))
         surest = assigned.topk(min(_SEED_IMAGES, len(x)), dim=0)
         means = F.normalize((surest.values[..., None] * x[surest.indices]).sum(0), dim=-1)
         variance = torch.full_like(x[0], 1 / x.shape[1])
-        for _ in range(_ROUNDS + 1):
+        for _ in range(ROUNDS + 1):
             # The term in x alone is the same for every class, and cancels.
             fixed = (
                 prior
-                + (x @ (means / variance).T - 0.5 * (means.square() / variance).sum(-1)) / _LIKELIHOOD_DIVISOR
+                + (x @ (means / variance).T - 0.5 * (means.square() / variance).sum(-1)) / LIKELIHOOD_DIVISOR
             )
-            for _ in range(_SWEEPS):
-                votes = torch.zeros_like(assigned)
-                for other, weight in zip(neighbours.T, weights.T[..., None], strict=True):
-                    votes.addcmul_(weight, assigned[other]).index_add_(0, other, weight * assigned)
-                assigned = (fixed + votes / (2 * _NEIGHBOURS)).softmax(-1)
+            assigned = reassigned(assigned, fixed, graph)
             sums = assigned.T @ x
             means = F.normalize(sums, dim=-1)
             variance = (
@@ -47,11 +46,8 @@ class TransClip(LabelsThePool):
         )
 
 
-def _nearest(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each image's nearest others, and its cosine with them."""
-    found = []
-    for start in range(0, len(x), _ROWS_AT_ONCE):
-        cosines = x[start : start + _ROWS_AT_ONCE] @ x.T
-        cosines.diagonal(start).fill_(-torch.inf)
-        found.append(cosines.topk(min(_NEIGHBOURS, len(x) - 1)))
-    return torch.cat([each.indices for each in found]), torch.cat([each.values for each in found])
+def reassigned(assigned: Tensor, log_odds: Tensor, graph: Graph) -> Tensor:
+    """Five sweeps in which each image's class probabilities lean towards its neighbours'."""
+    for _ in range(_SWEEPS):
+        assigned = graph.sums(assigned).div_(2 * NEIGHBOURS).add_(log_odds).softmax(-1)
+    return assigned

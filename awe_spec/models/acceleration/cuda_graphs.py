@@ -9,7 +9,7 @@ from torch import Tensor
 
 from awe_spec.models.acceleration.fast_paths import CUDA_GRAPHS
 
-Batch = tuple[Tensor, Tensor]
+Batch = tuple[Tensor, ...]
 Backward = Callable[[Batch], Tensor]
 
 
@@ -38,7 +38,7 @@ class GraphedStep:
 
     def __call__(self, batch: Batch) -> Tensor:
         if self._inputs is None:
-            self._inputs = batch[0].clone(), batch[1].clone()
+            self._inputs = tuple(each.clone() for each in batch)
             return self._warm_up(self._inputs)
         with CUDA_GRAPHS.blamed():
             for held, new in zip(self._inputs, batch, strict=True):

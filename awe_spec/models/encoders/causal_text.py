@@ -9,7 +9,7 @@ from torch import Tensor
 from awe_spec.models.encoders.hooks import NO_HOOKS, Hooks
 from awe_spec.models.encoders.prompt_tree import PromptTree, trees_that_fit
 from awe_spec.models.encoders.text import TextEncoder
-from awe_spec.models.encoders.transformer import run_block
+from awe_spec.models.encoders.transformer import layer_norms, run_block
 from awe_spec.models.linear import Linear, frozen_linear
 from awe_spec.models.memory import bytes_of, must_recompute, room_for_activations
 from awe_spec.models.recomputation import recomputed
@@ -48,6 +48,10 @@ class CausalTextEncoder(TextEncoder):
     @property
     def longest_sequence(self) -> int:
         return self._load().context_length
+
+    def layer_norms(self) -> Tensor:
+        """A copy of the gains and biases in its blocks, to train and pass as the hook `norms`."""
+        return layer_norms(self._load().transformer)
 
     def token_sequences(self, sentences: Sequence[str]) -> list[list[int]]:
         """Each sentence's ids, from its start token to its end token."""
@@ -96,7 +100,7 @@ class Prompts:
 
     def encode(self, learned: Tensor | None = None, hooks: Hooks = NO_HOOKS) -> Tensor:
         """One feature for each sequence, not normalised."""
-        random = hooks != NO_HOOKS  # they may use dropout
+        random = hooks is not NO_HOOKS  # they may use dropout
         run = recomputed(run_block, random) if self._recomputes_blocks else run_block
 
         def part(tree: PromptTree, _on_the_device: Tensor) -> Tensor:

@@ -13,10 +13,11 @@ from awe_spec.models.encoders.causal_text import CausalTextEncoder
 from awe_spec.models.encoders.image import ImageEncoder
 from awe_spec.models.encoders.resnet import ResNetEncoder
 from awe_spec.models.encoders.text import TextEncoder
+from awe_spec.models.encoders.timm_vit import TimmVitEncoder
 from awe_spec.models.encoders.vit import VitEncoder
 
 # The first that serves a configuration is used. The last of each list serves all.
-IMAGE_FAMILIES: list[type[ImageEncoder]] = [VitEncoder, ResNetEncoder, ImageEncoder]
+IMAGE_FAMILIES: list[type[ImageEncoder]] = [VitEncoder, TimmVitEncoder, ResNetEncoder, ImageEncoder]
 TEXT_FAMILIES: list[type[TextEncoder]] = [CausalTextEncoder, TextEncoder]
 
 
@@ -30,9 +31,17 @@ def text_family(config: Mapping[str, Any]) -> type[TextEncoder]:
     return next(family for family in TEXT_FAMILIES if family.serves(config))
 
 
-def choose_precision(asked: str, config: Mapping[str, Any], device: torch.device) -> Precision:
-    """`auto` is bf16 where the hardware has it and the image tower keeps its accuracy in it."""
+def choose_precision(
+    asked: str, config: Mapping[str, Any], device: torch.device, *joined: Mapping[str, Any]
+) -> Precision:
+    """`auto` is bf16 where the hardware has it and every image tower keeps its accuracy in it."""
     if asked != "auto":
         return "bf16" if asked == "bf16" else "fp32"
-    suits = image_family(config).suits_bf16(config.get("vision_cfg", {}))
+    suits = all(image_family(each).suits_bf16(each.get("vision_cfg", {})) for each in (config, *joined))
     return "bf16" if suits and has_fast_bf16(device) else "fp32"
+
+
+def lacks_hooks(config: Mapping[str, Any]) -> str | None:
+    """For the `lacks` of a method that hooks both towers."""
+    hooked = image_family(config).has_hooks and text_family(config).has_hooks
+    return None if hooked else "CLIP's own ViT and text tower"

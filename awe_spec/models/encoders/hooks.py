@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Hooks(NamedTuple):
-    """Each hook is first given the number of its block, counted from 0."""
+    """Each function is first given the number of its block, counted from 0."""
 
     tokens: Callable[[int, Tensor, Tensor], Tensor] | None = None
     """From the tokens that enter a block, and each one's position in its sequence, to those that should.
@@ -16,6 +16,8 @@ class Hooks(NamedTuple):
     """
     adapter: Callable[[int, Tensor], Tensor] | None = None
     """From the input of a block's attention to what is added to its query, key and value, side by side."""
+    norms: Tensor | None = None
+    """Gains and biases in place of those of each block's two layer norms, shaped as `layer_norms()` gives."""
 
 
 NO_HOOKS = Hooks()

@@ -80,7 +80,8 @@ class ImageEncoder:
 
     def cost(self) -> tuple[float, int]:
         """The GFLOP of one image, and the parameters. What the configuration omits is as in ViT-B/16."""
-        parameters = 12 * self.config.get("layers", 12) * self.config.get("width", 768) ** 2
+        in_blocks = 12 * self.config.get("layers", 12) * self.config.get("width", 768) ** 2
+        parameters = self.config.get("parameters", in_blocks)
         patches = area(self.config.get("image_size", 224)) / area(self.config.get("patch_size") or 16)
         return 2e-9 * parameters * (patches + 1), parameters
 

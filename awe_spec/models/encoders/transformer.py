@@ -1,4 +1,4 @@
-"""One pass through open_clip's standard transformer blocks, shared by both towers.
+"""One pass through standard transformer blocks, shared by image and text towers.
 
 Only the blocks' matrix products run in the working precision. The residual stream and the layer
 norms stay in fp32, which keeps bf16 predictions close to fp32's.
@@ -6,13 +6,15 @@ norms stay in fp32, which keeps bf16 predictions close to fp32's.
 
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Protocol
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from awe_spec.models.encoders.hooks import Hooks
-from awe_spec.models.linear import Linear
+from awe_spec.models.linear import Linear, large_linear
 
 _ACTIVATIONS_A_TOKEN = 22  # in each block, as a multiple of the width
 
@@ -25,6 +27,30 @@ class Layout(Protocol):
     def summary(self, tokens: Tensor) -> Tensor: ...
 
     def positions(self, tokens: Tensor) -> Tensor: ...
+
+
+class WholeSequences:
+    """One sequence for each image, summarised by its class token."""
+
+    def attend(self, qkv: Tensor, heads: int, summary_only: bool) -> Tensor:
+        query, key, value = qkv.chunk(3, dim=-1)
+        if summary_only:
+            return attend(query[:, :1], key, value, heads)[:, 0]
+        return attend(query, key, value, heads)
+
+    def summary(self, tokens: Tensor) -> Tensor:
+        return tokens[:, 0]
+
+    def positions(self, tokens: Tensor) -> Tensor:
+        return torch.arange(tokens.shape[1], device=tokens.device)
+
+
+def patch_tokens(pixels: Tensor, convolution: Any, grid: tuple[int, int]) -> Tensor:
+    """A patch embedding of channels-last pixels, as one matrix product. In bf16 it would flip predictions."""
+    (rows, columns), (height, width) = grid, convolution.kernel_size
+    cut = pixels[:, : rows * height, : columns * width].reshape(-1, rows, height, columns, width * 3)
+    patches = cut.transpose(2, 3).reshape(len(pixels), rows * columns, -1)
+    return large_linear(patches, convolution.weight.permute(0, 2, 3, 1).flatten(1), convolution.bias)
 
 
 def activation_bytes(transformer: Any, tokens: int, pairs: int) -> int:
@@ -57,8 +83,23 @@ def run_blocks(
         if number:  # the encoder calls the first hook, which comes before its own first layer norm
             tokens = hooked_tokens(hooks, number, tokens, layout)
         own = _adapted(linear, block, partial(hooks.adapter, number)) if hooks.adapter else linear
-        tokens = run(block, tokens, layout, own, block is transformer.resblocks[-1])
+        normed = block if hooks.norms is None else _with_norms(block, hooks.norms[number])
+        tokens = run(normed, tokens, layout, own, block is transformer.resblocks[-1])
     return tokens
+
+
+def layer_norms(transformer: Any) -> Tensor:
+    """A copy of the blocks' layer norms, of shape (blocks, two norms, gain and bias, width)."""
+    norms = [norm for block in transformer.resblocks for norm in (block.ln_1, block.ln_2)]
+    return torch.stack([torch.stack([norm.weight, norm.bias]) for norm in norms]).unflatten(0, (-1, 2))
+
+
+def _with_norms(block: Any, norms: Tensor) -> SimpleNamespace:
+    def replaced(own: nn.LayerNorm, gain: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+        return lambda tokens: F.layer_norm(tokens, gain.shape, gain, bias, own.eps)
+
+    new = {"ln_1": replaced(block.ln_1, *norms[0]), "ln_2": replaced(block.ln_2, *norms[1])}
+    return SimpleNamespace(**dict(block.named_children()) | new)
 
 
 def hooked_tokens(hooks: Hooks, block: int, tokens: Tensor, layout: Layout) -> Tensor:

@@ -14,13 +14,15 @@ from awe_spec.models.encoders.hooks import NO_HOOKS, Hooks
 from awe_spec.models.encoders.image import COPIES_OF_THE_WEIGHTS, ImageEncoder, TrainableTower
 from awe_spec.models.encoders.transformer import (
     RunBlock,
+    WholeSequences,
     activation_bytes,
-    attend,
     hooked_tokens,
+    layer_norms,
+    patch_tokens,
     run_block,
     run_blocks,
 )
-from awe_spec.models.linear import Linear, frozen_linear, large_linear, trainable_linear
+from awe_spec.models.linear import Linear, frozen_linear, trainable_linear
 from awe_spec.models.memory import bytes_of, must_recompute, room_for_activations
 from awe_spec.models.recomputation import recomputed
 
@@ -40,6 +42,8 @@ class HookedTower(NamedTuple):
     """The frozen tower, set up so that gradients reach its hooks."""
 
     encode: Callable[[Tensor, Hooks], Tensor]
+    block_inputs: Callable[[Tensor, Hooks, int], Tensor]
+    """The tokens that enter so many of the first blocks, as (blocks, images, tokens, width)."""
     recomputes: bool
     """Whether it computes its activations twice to save memory, and so cannot be in a CUDA graph."""
 
@@ -66,6 +70,10 @@ class VitEncoder(ImageEncoder):
 
     def encode(self, tower: Any, pixels: Tensor, linear: Linear, hooks: Hooks = NO_HOOKS) -> Tensor:
         return encode_vit(tower, pixels, linear, run_block, hooks)
+
+    def layer_norms(self) -> Tensor:
+        """A copy of the gains and biases in its blocks, to train and pass as the hook `norms`."""
+        return layer_norms(self.tower.transformer)
 
     def last_projection(self) -> tuple[Tensor, Tensor]:
         return self.tower.proj.T, self.tower.proj.new_zeros(self.tower.proj.shape[1])
@@ -96,7 +104,18 @@ class VitEncoder(ImageEncoder):
         )
         run = recomputed(run_block, random=True) if large else run_block
         tower, linear = self.tower, frozen_linear(self.precision, self.device, differentiable=True)
-        return HookedTower(lambda pixels, hooks: encode_vit(tower, pixels, linear, run, hooks), large)
+
+        def block_inputs(pixels: Tensor, hooks: Hooks, count: int) -> Tensor:
+            inputs, layout = [_first_tokens(tower, pixels, hooks)], WholeSequences()
+            for number, block in enumerate(tower.transformer.resblocks[: count - 1], 1):
+                inputs.append(
+                    hooked_tokens(hooks, number, run(block, inputs[-1], layout, linear, False), layout)
+                )
+            return torch.stack(inputs)
+
+        return HookedTower(
+            lambda pixels, hooks: encode_vit(tower, pixels, linear, run, hooks), block_inputs, large
+        )
 
     def adapter_offsets(self, matrices: Tensor) -> dict[str, Tensor]:
         """A linear adapter, of shape (blocks, 3 * width, width), in the form that `adapted` takes."""
@@ -105,30 +124,14 @@ class VitEncoder(ImageEncoder):
         }
 
 
-class _WholeSequences:
-    """One sequence for each image, summarised by its class token."""
-
-    def attend(self, qkv: Tensor, heads: int, summary_only: bool) -> Tensor:
-        query, key, value = qkv.chunk(3, dim=-1)
-        if summary_only:
-            return attend(query[:, :1], key, value, heads)[:, 0]
-        return attend(query, key, value, heads)
-
-    def summary(self, tokens: Tensor) -> Tensor:
-        return tokens[:, 0]
-
-    def positions(self, tokens: Tensor) -> Tensor:
-        return torch.arange(tokens.shape[1], device=tokens.device)
-
-
 def encode_vit(tower: Any, pixels: Tensor, linear: Linear, run: RunBlock, hooks: Hooks = NO_HOOKS) -> Tensor:
     """Features in fp32, not normalised, of normalised channels-last pixels."""
-    (rows, columns), (height, width), layout = tower.grid_size, tower.patch_size, _WholeSequences()
-    grid = pixels[:, : rows * height, : columns * width].reshape(-1, rows, height, columns, width * 3)
-    patches = grid.transpose(2, 3).reshape(len(pixels), rows * columns, -1)
-    # In fp32: bf16 here flips predictions.
-    tokens = large_linear(patches, tower.conv1.weight.permute(0, 2, 3, 1).flatten(1))
-    tokens = torch.cat([tower.class_embedding.expand(len(pixels), 1, -1), tokens], dim=1)
-    tokens = tower.ln_pre(hooked_tokens(hooks, 0, tokens + tower.positional_embedding, layout))
-    pooled = tower.ln_post(run_blocks(tower.transformer, tokens, layout, linear, run, hooks))
+    tokens = _first_tokens(tower, pixels, hooks)
+    pooled = tower.ln_post(run_blocks(tower.transformer, tokens, WholeSequences(), linear, run, hooks))
     return pooled if tower.proj is None else pooled @ tower.proj
+
+
+def _first_tokens(tower: Any, pixels: Tensor, hooks: Hooks) -> Tensor:
+    patches = patch_tokens(pixels, tower.conv1, tower.grid_size)
+    tokens = torch.cat([tower.class_embedding.expand(len(pixels), 1, -1), patches], dim=1)
+    return tower.ln_pre(hooked_tokens(hooks, 0, tokens + tower.positional_embedding, WholeSequences()))

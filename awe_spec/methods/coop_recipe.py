@@ -1,6 +1,7 @@
-"""CoOp's optimiser and schedule, which ProGrad and CLIP-Adapter also use."""
+"""CoOp's optimiser and schedule, which most methods built on its code share."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from pydantic import PositiveFloat
@@ -38,21 +39,25 @@ class CoopRecipe(FreshViews):
         steps = self.epochs_for(size.k, size.classes) * max(1, size.images // self.batch_size)
         return super().work(size)._replace(gflop=steps * gflop_a_step)
 
-    def train(
-        self,
-        given: Given,
-        parameters: Mapping[str, Tensor],
-        backward: Callable[[tuple[Tensor, Tensor]], Tensor],
-    ) -> list[float]:
+    def optimizer(self, parameters: list[Tensor]) -> torch.optim.Optimizer:
+        return torch.optim.SGD(parameters, momentum=0.9, weight_decay=5e-4)
+
+    def schedule(self, given: Given) -> Epochs:
         count = self.epochs_for(given.shots.k, len(given.classes))
-        epochs = Epochs(given, count, len(given.shots.views()), self.batch_size, drop_last=True)
+        return Epochs(given, count, self.views_in(count), self.batch_size, drop_last=True)
+
+    def train(
+        self, given: Given, tensors: Mapping[str, Tensor], backward: Callable[[Any], Tensor], **options: Any
+    ) -> list[float]:
+        """Train those `tensors` that need gradients. `options` replace the arguments of `optimise`."""
+        epochs = self.schedule(given)
+        options = {"batches": epochs.batches, "as_cuda_graph": True} | options
         return optimise(
             given,
-            parameters,
-            torch.optim.SGD(list(parameters.values()), momentum=0.9, weight_decay=5e-4),
+            tensors,
+            self.optimizer([each for each in tensors.values() if each.requires_grad]),
             epochs.steps,
             lambda step: epoch_rate(self.lr, step // epochs.steps_each, epochs.count),
-            epochs.batches,
-            backward,
-            as_cuda_graph=True,
+            backward=backward,
+            **options,
         )

@@ -1,30 +1,22 @@
 """CoOp (Zhou et al.): the words around the class name are learned."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field
+from torch import Tensor
 
 from awe_spec.core.settings import AnyCase
-from awe_spec.methods import ClassText, Fitted, Given, Size, State, Work, register
-from awe_spec.methods.few_shot.coop_recipe import CoopRecipe
-from awe_spec.methods.learned_prompts import (
-    LearnedPrompts,
-    context_sequences,
-    head_with_context,
-    lacks_causal_text,
-)
+from awe_spec.methods import ClassText, Fitted, Given, Size, Work, register
+from awe_spec.methods.coop_recipe import CoopRecipe
+from awe_spec.methods.prompts.context import TOKENS_A_CLASS, LearnedPrompts, LearnsPrompts, context_sequences
 from awe_spec.methods.training import descend
-
-TOKENS_A_CLASS = 4.5  # its name, the full stop and the end token; only for estimates
 
 
 @register("coop")
-class Coop(CoopRecipe):
+class Coop(CoopRecipe, LearnsPrompts):
     """Learns the prompt's context, with both towers frozen."""
-
-    reads_class_vectors = False
 
     context_length: int = Field(16, ge=1, le=64)
     context_init: str | None = Field(None, pattern=r"\S")
@@ -32,9 +24,6 @@ class Coop(CoopRecipe):
     name_position: AnyCase[Literal["end", "middle"]] = "end"
     class_specific: bool = False
     """Learn one context for each class."""
-
-    def lacks(self, config: dict[str, Any]) -> str | None:
-        return lacks_causal_text(config)
 
     def idle_settings(self) -> dict[str, str]:
         return {"context_length": "the words of `context_init` set the length"} if self.context_init else {}
@@ -46,32 +35,24 @@ class Coop(CoopRecipe):
         else:
             _, width = backbone.hooked_text().shape
             context = 0.02 * torch.randn(copies * self.context_length, width).to(backbone.device)
-        prompts = LearnedPrompts(
-            backbone,
-            context_sequences(
-                backbone, given.classes, len(context) // copies, self.name_position, self.class_specific
-            ),
-        )
+        prompts = LearnedPrompts(backbone, self.sequences(given, len(context) // copies))
 
-        def head() -> torch.Tensor:
-            return given.logit_scale * prompts.class_vectors(context)
+        def loss_of(batch: tuple[Tensor, Tensor]) -> Tensor:
+            return self.loss(given, prompts.class_vectors(context), *batch)
 
-        losses = self.train(
-            given,
-            {"context": context.requires_grad_()},
-            descend(lambda batch: F.cross_entropy(batch[0] @ head().T, batch[1])),
-        )
+        losses = self.train(given, {"context": context.requires_grad_()}, descend(loss_of))
         with torch.no_grad():
-            return Fitted({"weight": head(), "context": context}, losses=losses)
+            head = given.logit_scale * prompts.class_vectors(context)
+        return Fitted({"weight": head, "context": context}, losses=losses)
 
-    def state_for(self, state: State, text: ClassText) -> State:
-        return state | {"weight": head_with_context(text, state["context"], self.name_position)}
+    def loss(self, given: Given, class_vectors: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(features @ (given.logit_scale * class_vectors).T, labels)
+
+    def sequences(self, text: ClassText, length: int) -> list[list[int]]:
+        return context_sequences(text.backbone, text.classes, length, self.name_position, self.class_specific)
 
     def takes_other_classes(self) -> bool:
         return not self.class_specific
-
-    def trained_parameters(self, state: State) -> int:
-        return state["context"].numel()
 
     def work(self, size: Size) -> Work:
         unshared = self.context_length * (

@@ -8,16 +8,16 @@ from pydantic import Field
 from torch import Tensor
 
 from awe_spec.core.settings import Fraction
-from awe_spec.methods import ClassText, Fitted, Given, Size, State, Work, register
-from awe_spec.methods.few_shot.coop import TOKENS_A_CLASS
-from awe_spec.methods.few_shot.coop_recipe import CoopRecipe
-from awe_spec.methods.learned_prompts import (
+from awe_spec.methods import Fitted, Given, Size, Work, register
+from awe_spec.methods.coop_recipe import CoopRecipe
+from awe_spec.methods.official import HasOfficialSetting
+from awe_spec.methods.prompts.context import (
+    TOKENS_A_CLASS,
     LearnedPrompts,
+    LearnsPrompts,
     context_sequences,
     head_with_context,
-    lacks_causal_text,
 )
-from awe_spec.methods.official import HasOfficialSetting
 
 # The datasets' usual prompts, reworded so that the class name comes last.
 _OPENINGS = {
@@ -32,11 +32,10 @@ _OPENINGS = {
 
 
 @register("prograd")
-class ProGrad(CoopRecipe, HasOfficialSetting):
+class ProGrad(CoopRecipe, HasOfficialSetting, LearnsPrompts):
     """Learns the prompt's context, dropping the part of each gradient that conflicts with zero-shot."""
 
     version = 2
-    reads_class_vectors = False
 
     context_length: int = Field(16, ge=1, le=64)
     context_init: str | None = Field(None, pattern=r"\S")
@@ -45,9 +44,6 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
     strength: Fraction = 1.0
     """The paper's lambda: how much of the conflicting part of a gradient is removed."""
     strength_from_8_shots: Fraction | None = None
-
-    def lacks(self, config: dict[str, Any]) -> str | None:
-        return lacks_causal_text(config)
 
     def published_settings(self) -> dict[str, dict[str, Any]]:
         eased = ("flowers102", "dtd", "eurosat") if self.official else ()
@@ -90,12 +86,6 @@ class ProGrad(CoopRecipe, HasOfficialSetting):
                 {"weight": given.logit_scale * prompts.class_vectors(context), "context": context},
                 losses=losses,
             )
-
-    def state_for(self, state: State, text: ClassText) -> State:
-        return state | {"weight": head_with_context(text, state["context"])}
-
-    def trained_parameters(self, state: State) -> int:
-        return state["context"].numel()
 
     def work(self, size: Size) -> Work:
         tokens = self.context_length + size.classes * TOKENS_A_CLASS

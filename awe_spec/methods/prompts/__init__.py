@@ -1,0 +1,1 @@
+"""Methods that learn prompt vectors from the shots, with the model's weights frozen."""

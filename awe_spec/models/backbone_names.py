@@ -1,0 +1,93 @@
+"""What a backbone's name says: its models, and where each one's weights are."""
+
+from functools import cache
+from pathlib import Path
+
+from awe_spec.core.errors import ModelError, suggest
+from awe_spec.core.shipped import package_folder
+
+HUB_PREFIX, FOLDER_PREFIX, TIMM_PREFIX = "hf-hub:", "local-dir:", "timm:"
+_SHORT_NAMES = {
+    "dinov2-small": "timm:vit_small_patch14_dinov2.lvd142m",
+    "dinov2-base": "timm:vit_base_patch14_dinov2.lvd142m",
+    "dinov2-large": "timm:vit_large_patch14_dinov2.lvd142m",
+}
+_MAX_MODELS = 8
+
+
+@cache
+def builtin_configs() -> dict[str, Path]:
+    """The configuration file of each of open_clip's models, by name."""
+    return {path.stem: path for path in package_folder("open_clip").glob("model_configs/*.json")}
+
+
+def model_names(backbone: str) -> list[str]:
+    """The models that a name joins with `+`. The first supplies the text."""
+    first, *pieces = backbone.split("+")
+    names = [first]
+    for piece in pieces:
+        # A path may hold a plus sign, which then counts only in front of a model's name.
+        if local_path(f"{names[-1]}+{piece}".strip()) and not _starts_a_name(piece.strip()):
+            names[-1] += f"+{piece}"
+        else:
+            names.append(piece)
+    return [_SHORT_NAMES.get(name.strip().lower(), name.strip()) for name in names]
+
+
+def _starts_a_name(text: str) -> bool:
+    architecture, weights = split_name(text)
+    return text.lower() in _SHORT_NAMES or bool(weights and _is_known(architecture))
+
+
+def _is_known(architecture: str) -> bool:
+    return architecture in (HUB_PREFIX, FOLDER_PREFIX, *builtin_configs()) or is_timm(architecture)
+
+
+def is_timm(name: str) -> bool:
+    """Whether it names one of timm's image encoders, which have no text side."""
+    return name.startswith(TIMM_PREFIX)
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """One model's architecture or scheme, and then its weights: a tag, file, folder or hub repository."""
+    for prefix in (HUB_PREFIX, FOLDER_PREFIX):
+        if name.startswith(prefix):
+            return prefix, name.removeprefix(prefix)
+    architecture, _, weights = name.partition("/")
+    if is_timm(architecture) and not weights:
+        architecture, _, weights = architecture.partition(".")
+        return architecture, weights or "default"
+    return architecture, weights
+
+
+def local_path(name: str) -> str | None:
+    """The file or folder that one model's name points to, if any."""
+    architecture, weights = split_name(name)
+    if is_timm(architecture):
+        return weights if "/" in name else None
+    is_file = architecture != HUB_PREFIX and ("/" in weights or Path(weights).suffix[1:].isalpha())
+    return weights if architecture == FOLDER_PREFIX or is_file else None
+
+
+def local_paths(backbone: str) -> list[str]:
+    """The files and folders that a backbone's name points to."""
+    return list(filter(None, map(local_path, model_names(backbone))))
+
+
+def check_name(backbone: str) -> None:
+    """Refuse a backbone's name that could not load, without fetching anything."""
+    names = model_names(backbone)
+    if is_timm(names[0]):
+        raise ModelError(
+            f"'{backbone}' cannot read class names. Put a model with a text side first, such as "
+            f"ViT-B-32/openai+{backbone}."
+        )
+    if len(set(names)) < len(names) or len(names) > _MAX_MODELS:
+        raise ModelError(f"'{backbone}' must join different models, and at most {_MAX_MODELS}. Remove one.")
+    for name in names:
+        architecture, weights = split_name(name)
+        if not _is_known(architecture):
+            known = [*builtin_configs(), *_SHORT_NAMES]
+            raise ModelError(f"open_clip has no model '{architecture}'. {suggest(architecture, known)}")
+        if not weights:
+            raise ModelError(f"'{name}' names no weights. Write model/weights, such as ViT-B-32/openai.")

@@ -50,6 +50,11 @@ class Splits:
         """The name of the dataset that this is, or is a part of."""
         return self.name.partition("/")[0]
 
+    @property
+    def unlabelled(self) -> ImageSet:
+        """What a method that learns from unlabelled images is given, without the labels."""
+        return self.test
+
     def shots(self, seed: int, k: int) -> ImageSet:
         """The first k images of every class, the first of each class first."""
         return self._between(seed, k, 0, k)

@@ -148,7 +148,7 @@ class MethodTasks:
     def _fit(self, dataset: Splits, shots: ImageSet, k: int, seed: int) -> Fit:
         if (place := (dataset.name, shots.key, seed)) not in self._fits:
             method = self.entry.method.for_dataset(dataset.root_name)
-            sets = {"shots": shots, "support": dataset.support, "unlabelled": dataset.test}
+            sets = {"shots": shots, "support": dataset.support, "unlabelled": dataset.unlabelled}
             data: dict[Use, ImageSet] = {
                 use: self._validation_set(dataset) if use == "val" else sets[use]
                 for use in sorted(method.declared())

@@ -1,4 +1,4 @@
-"""A user's own dataset: class folders, with a given split or one that is drawn once and stored."""
+"""A user's own dataset: class folders or a table, with a given split or one that is drawn once and stored."""
 
 import logging
 from collections import Counter
@@ -10,8 +10,8 @@ from awe_spec.core.files import read_versioned
 from awe_spec.data.copies import copy_groups
 from awe_spec.data.dataset import Entry, Listing
 from awe_spec.data.draws import carve_validation, draw_split
-from awe_spec.data.folders import list_class_folders
 from awe_spec.data.hash_cache import HashCache
+from awe_spec.data.listing import list_labelled
 from awe_spec.data.split_file import read_split_file
 from awe_spec.data.text import spoken
 
@@ -24,16 +24,20 @@ def list_own(
     folder: Path, split: Path | None, stored: Path | None, cache: Path, *, accept: bool = False
 ) -> Listing:
     """`stored` is where an earlier draw of the split is kept. With `accept` the folder may differ from it."""
-    if not folder.is_dir() and (split or not folder.is_symlink()):  # the listing names a dead link
-        raise DataError(f"{folder}: no such folder. `images` is relative to the spec file.")
+    if split and folder.is_file():
+        raise DataError(
+            f"{folder}: a table gives its parts in a `split` column. Remove `split` from the spec."
+        )
+    if not folder.exists() and (split or not folder.is_symlink()):  # the listing names a dead link
+        raise DataError(f"{folder}: no such folder or file. `images` is relative to the spec file.")
     listing = read_split_file(split, folder) if split else _split_folders(folder, stored, cache, accept)
     check_classes(listing.classes, split or folder)
     return listing
 
 
 def list_own_test_set(folder: Path) -> Listing:
-    """Class folders whose images are all for testing."""
-    found = list_class_folders(folder)
+    """Labelled images that are all for testing."""
+    found = list_labelled(folder)
     return replace(
         found,
         parts={
@@ -59,7 +63,7 @@ def check_classes(classes: list[str], place: Path | str) -> None:
 
 
 def _split_folders(folder: Path, stored: Path | None, cache: Path, accept: bool) -> Listing:
-    found = list_class_folders(folder)
+    found = list_labelled(folder)
     earlier = _read_stored(stored, found.folder) if stored and stored.is_file() else None
     placed = {path: part for part, each in earlier.parts.items() for path, _ in each} if earlier else {}
     is_given = bool(found.parts["test"])

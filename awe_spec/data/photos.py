@@ -2,15 +2,16 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from awe_spec.core.errors import DataError, first_few
 from awe_spec.data.copies import copy_groups
 from awe_spec.data.dataset import Entry, ImageSet
-from awe_spec.data.folders import image_paths, list_class_folders
+from awe_spec.data.folders import image_paths
 from awe_spec.data.hash_cache import HashCache
 from awe_spec.data.images import ImageFile
+from awe_spec.data.listing import list_labelled
 from awe_spec.data.own import check_classes, without_copies
 from awe_spec.data.text import spoken
 
@@ -22,7 +23,7 @@ def labelled_photos(folder: Path, cache: Path) -> tuple[list[str], list[list[Ima
 
     Beside a test folder, a validation folder joins the training photos, since nothing is tuned on it.
     """
-    listing = list_class_folders(folder)
+    listing = list_labelled(folder)
     check_classes(listing.classes, folder)
     parts = listing.parts
     sides = (
@@ -56,13 +57,27 @@ def unlabelled_photos(folder: Path, classes: Sequence[str], cache: Path) -> tupl
         name.strip() for name in (classes.split(",") if isinstance(classes, str) else classes) if name.strip()
     ]
     check_classes(names, "The class names")
-    if not (paths := image_paths(folder)):
-        raise DataError(f"{folder}: no images in this folder. Check the path.")
+    paths = _some_images(folder)
     folders = sorted({name for path in paths for name in path.split("/")[:-1]})
     _refuse_class_folders(folder, folders, names)
     if folders:
         log.info("%s: the names of its folders are not used as labels: %s.", folder, first_few(folders))
     return names, _identified(folder, [Entry(path, 0) for path in paths], cache)
+
+
+def photos_to_label(folder: Path, labelled: Iterable[ImageFile], cache: Path) -> ImageSet:
+    """A folder's photos, less those that have a label already."""
+    known = {file.sha256 for file in labelled}
+    found = _identified(folder, [Entry(path, 0) for path in _some_images(folder)], cache)
+    if not (places := [place for place, file in enumerate(found.files) if file.sha256 not in known]):
+        raise DataError(f"{folder}: all of its photos have labels already. Name others, or leave it out.")
+    return found.at(places)
+
+
+def _some_images(folder: Path) -> list[str]:
+    if not (paths := image_paths(folder)):
+        raise DataError(f"{folder}: no images in this folder. Check the path.")
+    return paths
 
 
 def _refuse_class_folders(folder: Path, folders: list[str], classes: list[str]) -> None:

@@ -38,7 +38,9 @@ class Walker:
             items = sorted(os.scandir(place), key=lambda item: item.name)
         except FileNotFoundError, NotADirectoryError:
             self._report(
-                _dead_link(place) if place.is_symlink() else f"{place}: no such folder. Check the path."
+                _dead_link(place)
+                if place.is_symlink()
+                else f"{place}: no such folder or file. Check the path."
             )
             return [], []
         except OSError as cause:

@@ -8,6 +8,7 @@ import torch
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.splits import Splits
 from awe_spec.inputs.backbones import open_backbone
+from awe_spec.inputs.class_words import check_readable, open_class_words
 from awe_spec.inputs.descriptions import Descriptions, open_descriptions
 from awe_spec.inputs.pinned_datasets import open_datasets
 from awe_spec.models.device import Precision
@@ -27,6 +28,8 @@ class Inputs:
     backbones: Mapping[str, FeatureSource]
     descriptions: Mapping[str, Descriptions | None]
     """By dataset, if a method reads them. None where they have not been fetched."""
+    class_words: Mapping[str, Mapping[str, str]]
+    """By dataset, what each class is called in prompts."""
 
 
 def open_inputs(
@@ -66,4 +69,8 @@ def open_inputs(
         for dataset in (chosen if readers else ())
         for each in (dataset, *spec.targets_of(dataset))
     }
-    return Inputs(spec, only, device, opened, backbones, descriptions)
+    named = [each for each in spec.named_sets if each.name in opened]
+    words = {each.name: open_class_words(each, opened[each.name], spec) for each in named}
+    for each in named if fetch else ():
+        check_readable(each, words[each.name], [source.backbone for source in backbones.values()], spec)
+    return Inputs(spec, only, device, opened, backbones, descriptions, words)

@@ -1,6 +1,6 @@
 """The sentences that stand for each class, for one method on one dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from awe_spec.data.splits import Splits
 from awe_spec.data.text import fill
@@ -25,12 +25,15 @@ def text_task(
     templates: Sequence[str],
     described: bool = False,
     descriptions: Descriptions | None = None,
+    words: Mapping[str, str] = {},
 ) -> EmbedText:
-    """The task that embeds the filled-in templates, and if `described` the descriptions too."""
-    sentences = fill(templates, dataset.classes)
+    """The task that embeds the filled-in templates, and if `described` the descriptions too.
+
+    `words` stand for the classes that they name.
+    """
+    names = [words.get(name, name) for name in dataset.classes]
+    sentences = fill(templates, names)
     prompts = [text for texts in sentences for text in texts]
     for own, name in zip(sentences, dataset.classes if described else (), strict=False):
         own += descriptions[name] if descriptions else [name] * _USUAL_DESCRIPTIONS
-    return EmbedText(
-        dataset.name, source, dataset.classes, sentences, prompts, described and not descriptions
-    )
+    return EmbedText(dataset.name, source, names, sentences, prompts, described and not descriptions)

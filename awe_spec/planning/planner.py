@@ -207,6 +207,6 @@ class _Planner:
     def _make_text_task(
         self, source: FeatureSource, dataset: Splits, templates: tuple[str, ...], described: bool
     ) -> EmbedText:
-        return text_task(
-            source, dataset, templates, described, self._inputs.descriptions.get(dataset.root_name)
-        )
+        inputs, name = self._inputs, dataset.root_name
+        words = inputs.class_words.get(name, {})
+        return text_task(source, dataset, templates, described, inputs.descriptions.get(name), words)

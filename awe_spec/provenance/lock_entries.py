@@ -40,6 +40,7 @@ def empty_lock(spec: Spec, workspace: Workspace) -> Lock:
     has_paths = (
         any(map(local_paths, spec.backbones))
         or any(each.images for each in spec.all_sets)
+        or any(each.class_names for each in spec.named_sets)
         or any(
             each.descriptions or each.support or each.shot_lists for each in (*spec.datasets, *spec.sources)
         )

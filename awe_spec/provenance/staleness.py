@@ -113,7 +113,7 @@ class Judge:
         recalled = RecalledData(dataset.name, self._spec, self._workspace)
         bases = [each for each in (self._lock, *self._lock.earlier.values()) if dataset.name in each.datasets]
         if dataset.images:
-            worth_opening = self._spec.locate(dataset.images).is_dir()
+            worth_opening = self._spec.locate(dataset.images).exists()
         else:
             entry = catalogue()[dataset.name]
             worth_opening = not entry.missing(self._workspace.data) and (

@@ -83,7 +83,7 @@ class EvalSet(Settings):
 
     name: FileName
     images: PathText | None = None
-    """A folder with one folder per class."""
+    """A folder with one folder per class, or a CSV file of paths and labels."""
     split: PathText | None = None
     """A split file in CoOp's format. Without one, a split is drawn and stored."""
 
@@ -104,6 +104,8 @@ class TransferTarget(EvalSet):
 
     prompts: Prompts | None = None
     """Templates in which {} stands for the class name."""
+    class_names: PathText | None = Field(default=None, exclude_if=operator.not_)
+    """A CSV file that gives, for each folder or label, the words for prompts."""
     descriptions: PathText | None = None
     """A JSON file that maps each class name to sentences."""
 
@@ -244,6 +246,11 @@ class Spec(Settings):
     def sources_of(self, entries: Sequence[MethodEntry]) -> list[DatasetEntry]:
         names = {entry.starts_from.dataset for entry in entries if entry.starts_from}
         return [each for each in (*self.datasets, *self.sources) if each.name in names]
+
+    @property
+    def named_sets(self) -> list[TransferTarget]:
+        """Every set whose classes have text of their own."""
+        return [self.named_set(each.name) for each in self.all_sets if isinstance(each, TransferTarget)]
 
     def targets_of(self, dataset: DatasetEntry) -> list[TransferTarget]:
         return [self.named_set(each.name) for each in dataset.transfer_to]

@@ -154,7 +154,10 @@ def _stages(specs: Sequence[Spec], workspace: Workspace) -> dict[str, dict[str, 
         extras = (
             path for dataset in spec.datasets for path in (dataset.descriptions, dataset.support_folder)
         )
-        own_files = filter(None, [*(path for name in spec.backbones for path in local_paths(name)), *extras])
+        names = (each.class_names for each in spec.named_sets)
+        own_files = filter(
+            None, [*(path for name in spec.backbones for path in local_paths(name)), *extras, *names]
+        )
         results = [f"registry/results/{spec.name}{suffix}" for suffix in (".csv", ".lock.json")]
         for name in map(_stage_name, (f"status-{spec.name}", f"run-{spec.name}", spec.name)):
             if name in running or name in splitting:

@@ -189,8 +189,8 @@ def test_a_val_folder_with_no_test_folder_stays_held_out(lab):
         (12, "train"),
         (72, "val"),
     ]
-    (lab.root / "made/unlabelled").mkdir()
-    with pytest.raises(DataError, match="unlabelled: lies beside a ready-made train/ folder"):
+    (lab.root / "made/more/red_fox").mkdir(parents=True)
+    with pytest.raises(DataError, match="more: lies beside a ready-made train/ folder"):
         own(lab, folder="made")
 
 

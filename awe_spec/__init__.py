@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from awe_spec.api.catalogue import list_datasets as list_datasets
     from awe_spec.api.diagnosing import doctor as doctor
     from awe_spec.api.estimator import ClipClassifier as ClipClassifier
+    from awe_spec.api.exporting import export as export
     from awe_spec.api.fitting import fit as fit
     from awe_spec.api.housekeeping import clean as clean
     from awe_spec.api.housekeeping import rebuild_mlflow as rebuild_mlflow
     from awe_spec.api.initialising import init as init
     from awe_spec.api.planning import plan as plan
-    from awe_spec.api.predicting import export as export
     from awe_spec.api.predicting import predict as predict
     from awe_spec.api.reporting import compare as compare
     from awe_spec.api.reporting import report as report
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from awe_spec.core.errors import AweSpecError as AweSpecError
     from awe_spec.core.workspace import Workspace as Workspace
     from awe_spec.methods.registry import load_plugin as load_plugin
-    from awe_spec.photos.classifier import FitOptions as FitOptions
+    from awe_spec.photos.choosing import FitOptions as FitOptions
     from awe_spec.reports.tables import TableOptions as TableOptions
     from awe_spec.serving.model_folder import load_model as load_model
     from awe_spec.spec.fields import Spec as Spec
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AweSpecError": "core.errors",
     "ClipClassifier": "api.estimator",
-    "FitOptions": "photos.classifier",
+    "FitOptions": "photos.choosing",
     "Selection": "spec.selection",
     "Spec": "spec.fields",
     "TableOptions": "reports.tables",
@@ -64,7 +64,7 @@ _HOMES = {
     "clean": "api.housekeeping",
     "compare": "api.reporting",
     "doctor": "api.diagnosing",
-    "export": "api.predicting",
+    "export": "api.exporting",
     "fit": "api.fitting",
     "get_datasets": "api.catalogue",
     "init": "api.initialising",

@@ -8,7 +8,6 @@ import pytest
 
 import awe_spec
 from awe_spec.api.reporting import open_study
-from awe_spec.photos.classifier import DEFAULT_BACKBONE
 from awe_spec.reports.tables import tables
 from tests.support.lab import LP
 
@@ -48,7 +47,7 @@ def test_python_examples_run(page, tracked_lab):
     (result,) = lab.run(lab.spec([{"method": "lp", **LP}], precision="auto")).results
     (lab.root / "specs").mkdir()
     quickstart = (ROOT / "specs/quickstart.yaml").read_text()
-    (lab.root / "specs/quickstart.yaml").write_text(quickstart.replace(DEFAULT_BACKBONE, "local-dir:../vit"))
+    (lab.root / "specs/quickstart.yaml").write_text(quickstart.replace("ViT-B-32/openai", "local-dir:../vit"))
     for copy in ("photos", "new-photos"):
         shutil.copytree(lab.root / "birds/images", lab.root / copy)
     shutil.copy(paths[0], lab.root / "photo.jpg")

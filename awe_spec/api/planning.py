@@ -11,7 +11,9 @@ from awe_spec.data.catalogue.fetching import download_bytes
 from awe_spec.data.splits import AbsentSplits
 from awe_spec.inputs.spec_inputs import open_inputs
 from awe_spec.methods.registry import name_of
+from awe_spec.models.backbone_names import model_names
 from awe_spec.models.device import Precision, choose_devices
+from awe_spec.models.downloads import Download, downloads_for
 from awe_spec.planning.planner import make_plan
 from awe_spec.runtime.estimate import seconds_for
 from awe_spec.runtime.pending import PendingTasks
@@ -53,6 +55,11 @@ class PlanSummary:
     seconds: float
     disk_bytes: int
     free_bytes: int
+
+    def weight_downloads(self) -> list[Download]:
+        """Those of the missing weights that this machine lacks. It asks the hub for their sizes."""
+        names = (name for backbone in self.missing_weights for name in model_names(backbone))
+        return downloads_for(names)
 
 
 def plan(

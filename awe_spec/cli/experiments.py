@@ -114,7 +114,7 @@ def plan(
         "Missing data": ", ".join(found.missing_datasets) or "none",
         "Downloads": size_text(found.download_bytes)
         + "".join(f", and {name} by hand" for name in found.by_hand),
-        "Weights to look up": ", ".join(found.missing_weights) or "none",
+        "Weights to download": ", ".join(map(str, found.weight_downloads())) or "none",
         "Device": f"{found.device}, in {' and '.join(sorted(set(found.precision.values())))}",
         "Arithmetic": metric(1e9 * found.gflop, "FLOP"),
         "Time": f"about {duration_text(found.seconds)}" if found.to_run else "nothing to run",

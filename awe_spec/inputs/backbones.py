@@ -1,5 +1,6 @@
 """Opening the backbones that a spec names."""
 
+import logging
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -15,11 +16,15 @@ from awe_spec.models.backbone_names import (
     builtin_configs,
     check_name,
     is_timm,
+    local_path,
     model_names,
     split_name,
 )
+from awe_spec.models.downloads import downloads_for
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.weights import Weights, find_weights
+
+log = logging.getLogger(__name__)
 
 
 def open_backbone(
@@ -30,8 +35,16 @@ def open_backbone(
     A local file's path starts at `base`. `precision` may be `auto`.
     """
     check_name(name)
+    if fetch and (
+        downloads := downloads_for(each for each in model_names(name) if _is_unseen(each, workspace))
+    ):
+        log.info("Downloading weights: %s", ", ".join(map(str, downloads)))
     models = [_weights_of(each, base, workspace, fetch) for each in model_names(name)]
     return FeatureSource(backbone_of(models, device, precision), workspace.features)
+
+
+def _is_unseen(name: str, workspace: Workspace) -> bool:
+    return not (local_path(name) or find_weights(name, Path(), workspace.cache / "backbones", download=False))
 
 
 def _weights_of(name: str, base: Path, workspace: Workspace, fetch: bool) -> Weights:

@@ -1,5 +1,6 @@
 """A fitted model. Scoring, `predict`, the estimator, serving and export all run this one object."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -15,7 +16,9 @@ from awe_spec.methods.base import Endpoint, Method, State, interpolate
 from awe_spec.methods.given import ClassText, Images
 from awe_spec.methods.registry import name_of
 from awe_spec.models.backbone import Backbone
+from awe_spec.models.familiarity import Familiarity
 from awe_spec.models.features import FeatureSource
+from awe_spec.models.preprocess import View
 
 _IMAGES_AT_ONCE = 1024
 
@@ -34,6 +37,8 @@ class Predictor:
     temperature: float = 1.0
     seed: int = 0
     """Of its fit. It picks the random views of the images that it classifies."""
+    familiarity: Familiarity | None = field(default=None, repr=False)
+    """What its photos look like. Only `fit` records that."""
 
     @property
     def weights(self) -> State:
@@ -54,7 +59,7 @@ class Predictor:
         """The same model, choosing among other classes by their names."""
         if self.backbone.lacks_text:
             raise ModelError(
-                "This model was loaded without its text tower. Use load_checkpoint for other classes."
+                "This model was loaded without its text tower. For other classes, use load_checkpoint."
             )
         sentences, backbone = fill(prompts, classes), self.backbone
         vectors, scale, bias = backbone.class_vectors(sentences), backbone.logit_scale, backbone.logit_bias
@@ -70,7 +75,23 @@ class Predictor:
 
     def probabilities(self, images: ImageInputs) -> Tensor:
         """Of shape (images, classes). It takes one or many paths, PIL images, uint8 arrays or bytes."""
-        logits = self.logits(identify_all(images)) / self.temperature
+        return self._probabilities_of(self.logits(identify_all(images)))
+
+    def classify(self, images: ImageInputs) -> tuple[Tensor, Tensor]:
+        """The probabilities, and whether each image is unlike all of the model's photos."""
+        probabilities, unfamiliar = [torch.empty(0, len(self.classes))], [torch.empty(0, dtype=torch.bool)]
+        for files in itertools.batched(identify_all(images), _IMAGES_AT_ONCE):
+            source = _EmbedsOnce(self.backbone)
+            probabilities.append(self._probabilities_of(self.logits(files, source)))
+            unfamiliar.append(
+                self.familiarity.unfamiliar(Images(files, source).features())
+                if self.familiarity
+                else torch.zeros(len(files), dtype=torch.bool)
+            )
+        return torch.cat(probabilities), torch.cat(unfamiliar)
+
+    def _probabilities_of(self, logits: Tensor) -> Tensor:
+        logits = logits / self.temperature
         return logits.softmax(-1) if self.gives_probabilities else logits
 
     def predict(self, images: ImageInputs) -> list[str]:
@@ -106,3 +127,20 @@ class Predictor:
 
     def _state_on_device(self) -> State:
         return {name: tensor.to(self.backbone.device) for name, tensor in self.state.items()}
+
+
+class _EmbedsOnce(FeatureSource):
+    """Keeps the last centre features, which the method and the test of familiarity both read."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__(backbone, None)
+        self._last: tuple[list[ImageFile], Tensor] | None = None
+
+    def features(
+        self, files: Sequence[ImageFile], view: View | None = None, projected: bool = True
+    ) -> Tensor:
+        if view or not projected:
+            return super().features(files, view, projected)
+        if self._last is None or self._last[0] != list(files):
+            self._last = list(files), super().features(files)
+        return self._last[1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from awe_spec.core.hashing import digest
 from awe_spec.models.cost import Cost
@@ -24,10 +24,15 @@ class Backbone:
     """An image and a text encoder whose features lie in one space. Their model is frozen and shared."""
 
     def __init__(
-        self, weights: Weights, device: torch.device, precision: Precision, predicts_only: bool = False
+        self,
+        weights: Weights,
+        device: torch.device,
+        precision: Precision,
+        lacks_text: bool = False,
+        pads: bool = True,
     ) -> None:
-        # Building a Hugging Face text tower needs the network, and predicting never runs one.
-        self.lacks_text = predicts_only and "hf_model_name" in weights.config.get("text_cfg", {})
+        """With `lacks_text`, only the image tower is loaded. `pads` is as for an `Embedder`."""
+        self.lacks_text = lacks_text
         self.weights = weights
         self.device = device
         self.precision: Precision = precision
@@ -40,6 +45,7 @@ class Backbone:
             device,
             precision,
         )
+        self.image.pads = pads
         self.text = text_family(config)(
             weights.key,
             config.get("text_cfg", {}),
@@ -48,6 +54,16 @@ class Backbone:
             device,
             precision,
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds where the weights are, and not the loaded model."""
+        return Backbone, (self.weights, self.device, self.precision, self.lacks_text, self.image.pads)
+
+    def without_text(self) -> Backbone:
+        """The same, sharing the loaded image towers and having nothing else."""
+        copy = Backbone(self.weights, self.device, self.precision, lacks_text=True, pads=False)
+        copy.model = nn.ModuleDict({"visual": self.model.visual})
+        return copy
 
     @cached_property
     def model(self) -> Any:
@@ -117,6 +133,12 @@ class JoinedBackbone(Backbone):
         self.weights, self.image, self.text = first.weights, first.image, first.text
         self.device, self.precision, self.lacks_text = first.device, first.precision, first.lacks_text
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JoinedBackbone, (self._parts,)
+
+    def without_text(self) -> Backbone:
+        return JoinedBackbone([part.without_text() for part in self._parts])
+
     @property
     def model(self) -> Any:
         return self._parts[0].model
@@ -150,12 +172,14 @@ class JoinedBackbone(Backbone):
             part.release()
 
 
-def backbone_of(
-    models: Sequence[Weights], device: torch.device, precision: str, predicts_only: bool = False
-) -> Backbone:
+def backbone_of(models: Sequence[Weights], device: torch.device, precision: str) -> Backbone:
     """One model, or several joined. `precision` may be `auto`."""
     chosen = choose_precision(precision, models[0].config, device, *(each.config for each in models[1:]))
-    parts = [Backbone(weights, device, chosen, predicts_only) for weights in models]
+    return joined([Backbone(weights, device, chosen) for weights in models])
+
+
+def joined(parts: Sequence[Backbone]) -> Backbone:
+    """One backbone as it is, or several side by side."""
     return parts[0] if len(parts) == 1 else JoinedBackbone(parts)
 
 

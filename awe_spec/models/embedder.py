@@ -1,7 +1,7 @@
 """Running a frozen image tower over many images."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 import torch
@@ -17,7 +17,11 @@ type Spread = Callable[..., Iterable[Any]]
 
 
 class Embedder:
-    """Every batch is padded to one size, so an image's features do not depend on its company."""
+    """Every batch is padded to one size, so an image's features do not depend on its company.
+
+    Without `pads`, a request for less than one batch is run as it is. That is for features that no
+    cache will hold.
+    """
 
     def __init__(
         self,
@@ -25,8 +29,9 @@ class Embedder:
         preprocess: Preprocess,
         device: torch.device,
         precision: Precision,
+        pads: bool = True,
     ) -> None:
-        self._encode, self._preprocess, self._device = encode, preprocess, device
+        self._encode, self._preprocess, self._device, self._pads = encode, preprocess, device, pads
         if device.type == "cuda":
             self._batch_size = 256 if memory_of(device) > 20 << 30 else 64
         else:
@@ -36,6 +41,8 @@ class Embedder:
         self, items: Iterable[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor]
     ) -> Iterator[Tensor]:
         """The features of `items`, batch by batch. On a CPU each core decodes and embeds its own."""
+        if isinstance(items, Sized) and self._runs_alone(items):
+            return iter([self._forward(pixels_of(tuple(items), map_on_cores), pad=False)])
         batches = itertools.batched(items, self._batch_size)
         if self._device.type == "cpu":
             return map_on_cores(lambda batch: self._forward(pixels_of(batch, map)), batches)
@@ -43,11 +50,16 @@ class Embedder:
 
     def embed_decoded(self, pixels: Tensor) -> Tensor:
         """The features of uint8 crops of shape (images, height, width, 3)."""
+        if self._runs_alone(pixels):
+            return self._forward(pixels, pad=False)
         spread = map_on_cores if self._device.type == "cpu" else map
         return torch.cat(list(spread(self._forward, pixels.split(self._batch_size))))
 
+    def _runs_alone(self, items: Sized) -> bool:
+        return not self._pads and len(items) < self._batch_size
+
     @torch.no_grad()
-    def _forward(self, pixels: Tensor) -> Tensor:
+    def _forward(self, pixels: Tensor, pad: bool = True) -> Tensor:
         pixels = to_device(pixels, self._device)
-        padded = torch.cat([pixels, pixels[-1:].expand(self._batch_size - len(pixels), -1, -1, -1)])
+        padded = torch.cat([pixels, pixels[-1:].expand(pad * (self._batch_size - len(pixels)), -1, -1, -1)])
         return self._encode(self._preprocess.normalise(padded))[: len(pixels)]

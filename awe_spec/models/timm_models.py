@@ -1,10 +1,12 @@
 """timm's image encoders, described in the terms that open_clip's are."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from awe_spec.core.errors import ModelError, suggest
+from awe_spec.models.weight_files import read_state
 
 TIMM_WEIGHTS_FILE = "model.safetensors"
 # DINOv2 is published at 518 pixels, which takes seven times as long.
@@ -51,6 +53,13 @@ def describe_timm(architecture: str, entry: Any) -> tuple[dict[str, Any], dict[s
     return {"embed_dim": model.head_hidden_size, "vision_cfg": vision}, preprocess
 
 
+def build_timm(vision: dict[str, Any]) -> Any:
+    """The tower without its weights."""
+    import timm
+
+    return timm.create_model(vision["timm_model_name"], num_classes=0, **vision["timm_options"])
+
+
 def load_timm(vision: dict[str, Any], path: str) -> Any:
     """The tower alone. timm drops its classifier and resizes its position embeddings."""
     import timm
@@ -58,7 +67,7 @@ def load_timm(vision: dict[str, Any], path: str) -> Any:
     return timm.create_model(
         vision["timm_model_name"],
         pretrained=True,
-        pretrained_cfg_overlay={"file": path, "custom_load": False},
+        pretrained_cfg_overlay={"state_dict": read_state(Path(path)), "custom_load": False},
         num_classes=0,
         **vision["timm_options"],
     )

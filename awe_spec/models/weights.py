@@ -4,12 +4,11 @@ import hashlib
 import json
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-from safetensors import SafetensorError, safe_open
 
 from awe_spec.core.errors import ModelError, suggest
 from awe_spec.core.files import read_json
@@ -19,16 +18,22 @@ from awe_spec.models.backbone_names import (
     FOLDER_PREFIX,
     HUB_PREFIX,
     TIMM_PREFIX,
+    TRANSFORMERS_PREFIX,
     builtin_configs,
     is_timm,
     local_path,
     split_name,
 )
 from awe_spec.models.timm_models import TIMM_WEIGHTS_FILE, describe_timm, timm_entry
+from awe_spec.models.training_runs import params_file, preprocessing_of, read_params
+from awe_spec.models.transformers_format import MODEL_CONFIG, WEIGHTS_FILES, describe_transformers
+from awe_spec.models.weight_files import CONVERT, TORCH_SUFFIXES, read_state
 
 log = logging.getLogger(__name__)
 
 CONFIG_FILE, WEIGHTS_FILE = "open_clip_config.json", "open_clip_model.safetensors"
+HUB_WEIGHTS_FILES = (WEIGHTS_FILE, "open_clip_pytorch_model.bin", *WEIGHTS_FILES)
+"""A repository may have the same weights in several. The first that it has is fetched."""
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _PREPROCESS_KEYS = ("mean", "std", "interpolation", "resize_mode", "fill_color")
 # Hashes of one small tensor of OpenAI's ViT-B-32, ViT-B-16 and RN50. They mark a local copy as
@@ -43,7 +48,7 @@ class Weights:
     """A model's configuration and preprocessing, and its weights file, known by its content."""
 
     architecture: str
-    """One of open_clip's names, `local-dir:<folder>`, or `timm:<architecture>`."""
+    """One of open_clip's names, `local-dir:<folder>`, `transformers:<folder>` or `timm:<architecture>`."""
     config: dict[str, Any]
     preprocess: dict[str, Any]
     path: str
@@ -70,7 +75,7 @@ def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) 
     local = local_path(name)
     path = (base / os.path.expanduser(local)).resolve() if local else None
     architecture, tag = split_name(name)
-    beside = _config_beside(path) if path and architecture != FOLDER_PREFIX else None
+    beside = _config_beside(path) or params_file(path) if path and architecture != FOLDER_PREFIX else None
     note = memory / f"{digest([name, str(path)])[:32]}.json"
     noted, downloaded = read_note(note), None
     if noted and all(
@@ -92,7 +97,7 @@ def find_weights(name: str, base: Path, memory: Path, *, download: bool = True) 
     else:
         weights = _from_tag(architecture, tag, downloaded)
     files = [weights.path, *([str(beside)] if beside else [])]
-    if weights.architecture.startswith(FOLDER_PREFIX):
+    if weights.architecture.startswith((FOLDER_PREFIX, TRANSFORMERS_PREFIX)):
         files += map(str, _small_files(Path(weights.path).parent))
     stamps = {file: file_stamp(file) for file in files}
     write_note(note, {"version": _NOTE_VERSION, "weights": asdict(weights), "stamps": stamps})
@@ -121,7 +126,7 @@ def _from_tag(architecture: str, tag: str, downloaded: Path | None) -> Weights:
         tags = [tag for name in names for tag in _published(name)]
         raise ModelError(f"{architecture} has no weights '{tag}'. {suggest(tag, tags)}")
     if not entry["hf_hub"]:
-        raise ModelError(f"{architecture}/{tag} is published only as a pickle. {_CONVERT}")
+        raise ModelError(f"{architecture}/{tag} is published only as a pickle. {CONVERT}")
     path = (downloaded or fetch_files(_repository(entry), [WEIGHTS_FILE])) / WEIGHTS_FILE
     config = read_json(builtin_configs()[architecture])
     return _describe(architecture, config, entry, path, bool(entry.get("quick_gelu")))
@@ -144,7 +149,7 @@ def _from_hub(repository: str, downloaded: Path | None) -> Weights:
         for architecture in builtin_configs()
         for entry in _published(architecture).values()
     )
-    return from_folder(downloaded or fetch_files(repository, [WEIGHTS_FILE, *_SMALL_FILES]), listed_quick)
+    return from_folder(downloaded or fetch_files(repository, HUB_WEIGHTS_FILES, _SMALL_FILES), listed_quick)
 
 
 def _config_beside(path: Path) -> Path | None:
@@ -162,6 +167,8 @@ def _is_config(path: Path) -> bool:
 
 def _from_file(architecture: str, path: Path, beside: Path | None) -> Weights:
     config, published = read_json(builtin_configs()[architecture]), _published(architecture)
+    if beside and beside.suffix == ".txt":
+        return _from_training(architecture, config, path, beside)
     stated = _read_config(beside)["model_cfg"].get("quick_gelu") if beside else None
     # A file does not say how images were prepared, so follow the architecture's published weights.
     recipes = [{key: entry.get(key) for key in _PREPROCESS_KEYS} for entry in published.values()]
@@ -184,13 +191,27 @@ def _from_file(architecture: str, path: Path, beside: Path | None) -> Weights:
     return weights
 
 
+def _from_training(architecture: str, config: dict[str, Any], path: Path, record: Path) -> Weights:
+    """The trainer's record says what a bare file does not: the activation, and how images were prepared."""
+    params = read_params(record)
+    model = str(params.get("model")).replace("/", "-")
+    if model.removesuffix("-quickgelu") != architecture.removesuffix("-quickgelu"):
+        raise ModelError(f"{record}: says that the model is {model}, not {architecture}. Correct the name.")
+    quick = model.endswith("-quickgelu") or params.get("force_quick_gelu") is True
+    start = _published(architecture).get(str(params.get("pretrained")), {})
+    return _describe(architecture, config, start | preprocessing_of(params), path, quick)
+
+
 def _small_files(folder: Path) -> list[Path]:
     return sorted(file for pattern in _SMALL_FILES for file in folder.glob(pattern))
 
 
 def _weights_in(folder: Path) -> Path:
-    files = list(folder.glob("*.safetensors"))
-    return files[0] if len(files) == 1 else folder / WEIGHTS_FILE
+    files = list(folder.glob("*.safetensors")) or [
+        path for suffix in TORCH_SUFFIXES for path in folder.glob(f"*{suffix}")
+    ]
+    named = (folder / name for name in HUB_WEIGHTS_FILES if folder / name in files)
+    return files[0] if len(files) == 1 else next(named, folder / WEIGHTS_FILE)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -203,13 +224,19 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def from_folder(folder: Path, known_quick_gelu: bool = False) -> Weights:
-    """The weights in a folder that has an open_clip configuration beside them."""
+    """The weights in a folder that open_clip or transformers saved."""
     path = _weights_in(folder)
-    if not ((folder / CONFIG_FILE).is_file() and path.is_file()):
-        raise ModelError(f"{folder}: a model folder needs {CONFIG_FILE} and {WEIGHTS_FILE}.")
-    document = _read_config(folder / CONFIG_FILE)
-    config, preprocess = document["model_cfg"], document.get("preprocess_cfg", {})
-    weights = _describe(f"{FOLDER_PREFIX}{folder}", config, preprocess, path, known_quick_gelu)
+    if path.is_file() and path.name in WEIGHTS_FILES and (folder / MODEL_CONFIG).is_file():
+        weights = _describe(f"{TRANSFORMERS_PREFIX}{folder}", *describe_transformers(folder), path, False)
+    elif path.is_file() and (folder / CONFIG_FILE).is_file():
+        document = _read_config(folder / CONFIG_FILE)
+        config, preprocess = document["model_cfg"], document.get("preprocess_cfg", {})
+        weights = _describe(f"{FOLDER_PREFIX}{folder}", config, preprocess, path, known_quick_gelu)
+    else:
+        raise ModelError(
+            f"{folder}: a model folder needs {CONFIG_FILE} and {WEIGHTS_FILE}, or transformers' "
+            f"{MODEL_CONFIG} and {WEIGHTS_FILES[0]} as one file."
+        )
     if not weights.config["text_cfg"].get("hf_tokenizer_name"):
         return weights
     files = [file for file in _small_files(folder) if file.name != CONFIG_FILE]
@@ -217,17 +244,13 @@ def from_folder(folder: Path, known_quick_gelu: bool = False) -> Weights:
 
 
 _AS_FOLDER = f"Put {WEIGHTS_FILE} and its {CONFIG_FILE} in a folder, and name it as {FOLDER_PREFIX}FOLDER."
-_CONVERT = (
-    "Pickles are never loaded. If you trust it, load it with open_clip, save it with "
-    "safetensors.torch.save_model(model, 'weights.safetensors'), and name that file."
-)
 
 
 def _check_file(path: Path) -> None:
     if not path.is_file():
         raise ModelError(f"{path}: no such weights file. Paths are relative to the spec.")
-    if path.suffix != ".safetensors":
-        raise ModelError(f"{path}: not a .safetensors file. {_CONVERT}")
+    if path.suffix not in (".safetensors", *TORCH_SUFFIXES):
+        raise ModelError(f"{path}: neither a .safetensors file nor a PyTorch checkpoint. {CONVERT}")
 
 
 def _describe(
@@ -255,30 +278,26 @@ def _describe(
 
 
 def _is_openai(path: Path) -> bool:
-    try:
-        with safe_open(path, "pt") as file:
-            if "ln_final.bias" not in file.keys():  # noqa: SIM118
-                return False
-            bias = file.get_tensor("ln_final.bias")
-    except SafetensorError as cause:
-        raise ModelError(f"{path}: damaged weights file ({cause}). Fetch it again.") from None
-    return hashlib.sha256(bias.half().numpy().tobytes()).hexdigest()[:16] in _OPENAI_MARKS
+    bias = read_state(path).get("ln_final.bias")
+    return (
+        bias is not None and hashlib.sha256(bias.half().numpy().tobytes()).hexdigest()[:16] in _OPENAI_MARKS
+    )
 
 
-def fetch_files(repository: str, patterns: list[str]) -> Path:
-    """The folder of a repository's files that match. The first pattern names the weights."""
-
+def fetch_files(repository: str, choices: Sequence[str], others: Sequence[str] = ()) -> Path:
+    """A folder with the first of `choices` that a repository has, and its files that match `others`."""
     from huggingface_hub import snapshot_download
 
-    log.info("Looking up weights in %s", repository)
-    try:
-        folder = Path(snapshot_download(repository, allow_patterns=patterns))
-    except Exception as cause:  # the hub client passes on its HTTP library's errors
-        reason = str(cause).strip().partition("\n")[0]
-        raise ModelError(
-            f"Cannot download weights from huggingface.co/{repository} ({reason}). "
-            f"Check the network, or fetch them yourself. {_AS_FOLDER}"
-        ) from None
-    if not (folder / patterns[0]).is_file():
-        raise ModelError(f"huggingface.co/{repository} has no {patterns[0]}. {_CONVERT}")
-    return folder
+    log.info("Looking up %s", repository)
+    for choice in choices:
+        try:
+            folder = Path(snapshot_download(repository, allow_patterns=[choice, *others]))
+        except Exception as cause:  # the hub client passes on its HTTP library's errors
+            reason = str(cause).strip().partition("\n")[0]
+            raise ModelError(
+                f"Cannot download weights from huggingface.co/{repository} ({reason}). "
+                f"Check the network, or fetch them yourself. {_AS_FOLDER}"
+            ) from None
+        if (folder / choice).is_file():
+            return folder
+    raise ModelError(f"huggingface.co/{repository} has no {' or '.join(choices)}. {CONVERT}")

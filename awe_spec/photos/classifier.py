@@ -1,38 +1,35 @@
-"""Choosing a method for some photos, fitting it, and estimating its accuracy on held-out ones."""
+"""Fitting a classifier on some photos, and judging it on held-out ones."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import ValidationError
 
-from awe_spec.core.errors import SpecError
-from awe_spec.core.settings import as_list
 from awe_spec.core.units import duration_text
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.copies import copy_groups
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.images import ImageFile
-from awe_spec.data.text import DEFAULT_PROMPTS, check_prompt
-from awe_spec.inputs.backbones import open_backbone
+from awe_spec.methods.given import Images
 from awe_spec.methods.predictor import Predictor
 from awe_spec.models.device import choose_device
-from awe_spec.photos.folds import Photos, held_out_folds
-from awe_spec.photos.training import PhotoTraining, Trained
-from awe_spec.planning.class_texts import templates_for
+from awe_spec.models.familiarity import MOST_PHOTOS, Familiarity
+from awe_spec.models.features import FeatureSource
+from awe_spec.photos.choosing import FitOptions, choose_training
+from awe_spec.photos.folds import NO_PHOTOS, SEED, Photos, held_out_folds
+from awe_spec.photos.picks import MOST_CANDIDATES, pick, picks_for
+from awe_spec.photos.review import Guess, HeldOut, Review, mistakes_in, suspects_among, weak_classes
+from awe_spec.photos.training import Trained
 from awe_spec.runtime.environment import environment
 from awe_spec.serving.assessment import Assessment, best_temperature
-from awe_spec.serving.origin import photo_marks
-from awe_spec.spec.method_entry import MethodEntry, parse_method
+from awe_spec.serving.origin import held_out_marks, photo_marks
 
 log = logging.getLogger(__name__)
 
-DEFAULT_BACKBONE = "ViT-B-32/openai"
-_FOLDS, _GPU_SECONDS, _PASSES, _MIN_STEPS, _BATCH = 4, 300, 12, 60, 32
+_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -43,117 +40,111 @@ class FitOutcome:
     method: str
     assessment: Assessment | None
     """None without labels, or when no class has a photo to spare."""
-
-
-@dataclass(frozen=True)
-class FitOptions:
-    """The choices that `fit` would otherwise make by itself."""
-
-    backbone: str = DEFAULT_BACKBONE
-    prompts: Sequence[str] = ()
-    method: str | dict[str, Any] | None = None
-    """As in a spec. By default it is chosen to suit the device and the time."""
-    minutes: float | None = None
-    """Fine-tune if that is estimated to fit. By default 5 on CUDA, and elsewhere none."""
-    device: str = "auto"
-    progress: bool = True
+    review: Review
 
 
 def fit_photos(
-    classes: list[str],
+    words: Mapping[str, str],
     by_class: Sequence[Sequence[ImageFile]],
-    test: ImageSet,
     options: FitOptions,
     workspace: Workspace,
+    test: ImageSet = NO_PHOTOS,
+    pool: ImageSet = NO_PHOTOS,
 ) -> tuple[FitOutcome, Trained]:
-    """`test` is a ready-made test set, or the pool if there are no labels. Otherwise folds are held out."""
-    device, folds = choose_device(options.device), []
-    if not len(test):
-        copies = copy_groups(list(chain(*by_class)), workspace.cache)
-        if extra := len(copies) - len(set(copies.values())):
-            log.info("%d photos look like copies of others, and are held out together with them.", extra)
-        # Side by side, so that a method that halves its photos to check itself seldom parts them.
-        by_class = [sorted(files, key=lambda file: copies[file.sha256]) for files in by_class]
-        folds = held_out_folds(classes, by_class, _FOLDS, copies)
-    whole = Photos("photos", classes, by_class, test)
-    training = _choose(whole, folds, options, workspace, device)
-    log.info("Fitting %s on %s, about %s", training.entry.name, device, duration_text(training.seconds()))
+    """`words` has each class, with what prompts call it. `pool` is unlabelled photos.
+
+    Accuracy is that on the ready-made `test` set, or with none on folds.
+    """
+    classes, device = list(words), choose_device(options.device)
+    labelled = list(chain(*by_class))
+    copies = copy_groups(labelled, workspace.cache)
+    if extra := len(copies) - len(set(copies.values())):
+        log.info("%d photos look like copies of others, and are held out together with them.", extra)
+    # Side by side, so that a method that halves its photos to check itself seldom parts them.
+    by_class = [sorted(files, key=lambda file: copies[file.sha256]) for files in by_class]
+    whole, folds = (
+        Photos("photos", classes, by_class, test, pool),
+        held_out_folds(classes, by_class, _FOLDS, copies, pool),
+    )
+    training = choose_training(whole, folds, words, options, workspace, device)
+    log.info(
+        "Fitting %s with %s on %s, about %s",
+        *(training.entry.name, training.backbone, device, duration_text(training.seconds())),
+    )
     ours, zero_shot = training.run(options.progress)
-    final, assessment, temperature = ours[0], None, 1.0
-    if whole.depth and (scored := [index for index, each in enumerate(ours) if len(each.photos.test)]):
-        logits, baseline = (
-            torch.cat([fits[index].held_out_logits() for index in scored]) for fits in (ours, zero_shot)
-        )
-        labels = torch.tensor([label for index in scored for label in ours[index].photos.test.labels])
-        held_out = [file for index in scored for file in ours[index].photos.test.files]
-        pictures = len(set(copy_groups(held_out, workspace.cache).values()))
-        assessment, temperature = (
-            Assessment.of(logits, baseline, labels, classes, copies=len(held_out) - pictures),
-            best_temperature(logits, labels),
-        )
+    final, source = ours[0], training.source
     if final.metrics.get("trust") == 0:
         log.warning(
             "These images show too little to learn from, so the model is zero-shot. Add more of each class."
         )
-    task = final.fit
-    provenance = {
-        "backbone": options.backbone,
-        "method": training.entry.dump(),
-        "prompts": task.text.sentences[0],
-        "photos": dict(zip(classes, whole.class_sizes, strict=True)) if whole.depth else len(test),
-        "training": task.key,
-        "metrics": final.metrics,
-        "assessment": assessment and asdict(assessment),
-        "environment": environment(device),
-    } | photo_marks(chain(*by_class, test.files))
-    classifier = replace(final.predictor, provenance=provenance, temperature=temperature)
-    return FitOutcome(classifier, training.entry.name, assessment), final
+    assessment, temperature, review, marks = _judged(ours, zero_shot, workspace)
+    provenance = (
+        {
+            "backbone": training.backbone,
+            "method": training.entry.dump(),
+            "prompts": list(training.templates),
+            "class_names": {name: said for name, said in words.items() if said != name},
+            "photos": dict(zip(classes, whole.class_sizes, strict=True)) if whole.depth else len(pool),
+            "training": final.fit.key,
+            "metrics": final.metrics,
+            "assessment": assessment and asdict(assessment),
+            "environment": environment(device),
+        }
+        | photo_marks([*labelled, *test.files] or pool.files)
+        | marks
+    )
+    # The first of every class come first, so a rare class keeps all of its photos.
+    known = (whole.shots(SEED, whole.depth) if whole.depth else pool).first(MOST_PHOTOS).files
+    features = Images(known, source).features().cpu()
+    groups = copies or copy_groups(known, workspace.cache)
+    numbers = torch.tensor([int(groups[file.sha256][:15], 16) for file in known])
+    classifier = replace(
+        final.predictor,
+        classes=classes,
+        provenance=provenance,
+        temperature=temperature,
+        familiarity=Familiarity.of(features, numbers),
+    )
+    if whole.depth and len(pool):
+        review = replace(review, to_label=_to_label(classifier, source, pool, features))
+    return FitOutcome(classifier, training.entry.name, assessment, review), final
 
 
-def _choose(
-    whole: Photos, folds: list[Photos], options: FitOptions, workspace: Workspace, device: torch.device
-) -> PhotoTraining:
-    source = open_backbone(options.backbone, Path.cwd(), workspace, device, "auto", fetch=True)
+def _judged(
+    ours: Sequence[Trained], zero_shot: Sequence[Trained], workspace: Workspace
+) -> tuple[Assessment | None, float, Review, dict[str, Any]]:
+    """The assessment, the temperature, the review, and the marks by which a later fit compares itself."""
+    if not (tested := [place for place, each in enumerate(ours) if len(each.photos.test)]):
+        return None, 1.0, Review(), {}
+    whole, answers = ours[0].photos, {place: ours[place].held_out() for place in tested}
+    # Beside a ready-made test set, the folds serve only to check the training photos' labels.
+    scored = [0] if len(whole.test) else tested
+    held_out = HeldOut.joined([answers[place] for place in scored])
+    files, labels, logits = held_out
+    baseline = torch.cat([zero_shot[place].held_out().logits for place in scored])
+    repeats = len(files) - len(set(copy_groups(files, workspace.cache).values()))
+    assessment = Assessment.of(logits, baseline, labels, whole.classes, repeats, whole.class_sizes)
+    temperature = best_temperature(logits, labels)
+    mistakes = mistakes_in(held_out, whole.classes, temperature)
+    unscored = (answers[place] for place in tested if place not in scored)
+    others = [each for part in unscored for each in mistakes_in(part, whole.classes, temperature)]
+    review = Review(mistakes, suspects_among([*mistakes, *others]), weak_classes(assessment))
+    return assessment, temperature, review, held_out_marks(files, {each.file for each in mistakes})
 
-    def planned(method: Any, folds: list[Photos]) -> PhotoTraining:
-        entry = _usable_entry(method, as_list(options.prompts or ()), labelled=bool(whole.depth))
-        templates = templates_for(entry, as_list(options.prompts or ()), DEFAULT_PROMPTS)
-        return PhotoTraining([whole, *folds], entry, options.backbone, source, templates, workspace)
 
-    if options.method or not whole.depth:
-        return planned(options.method or "frolic-plus", folds)
-    budget = _GPU_SECONDS * (device.type == "cuda") if options.minutes is None else 60 * options.minutes
-    if budget:
-        steps = max(_MIN_STEPS, _PASSES * sum(whole.class_sizes) // _BATCH)
-        for kept in (folds, folds[:1]):  # a rougher estimate is better than a weaker model
-            if (
-                training := planned({"method": "calibrated-ft", "steps": steps, "batch_size": _BATCH}, kept)
-            ).seconds() <= budget:
-                return training
-    return planned("gda-plus", folds)
-
-
-def _usable_entry(method: Any, prompts: Sequence[str], labelled: bool) -> MethodEntry:
-    try:
-        list(map(check_prompt, prompts))
-        entry = parse_method(method)
-    except ValidationError as cause:
-        error = cause.errors()[0]
-        place = next((part for part in error["loc"][::-1] if isinstance(part, str)), "method")
-        raise SpecError(f"{place}: {error['msg'].removeprefix('Value error, ')}") from None
-    except ValueError as cause:
-        raise SpecError(f"{cause}.") from None
-    if (
-        not entry.method.declared() <= {"shots" if labelled else "unlabelled"}
-        or entry.class_text != "prompts"
-    ):
-        kind = "labelled" if labelled else "unlabelled"
-        raise SpecError(f"{entry.name} does not learn from {kind} photos alone. Choose another method.")
-    if not entry.method.classifies_new_images:
-        raise SpecError(
-            f"{entry.name} only labels the images that it is given, and makes no model. "
-            "Choose another method."
+def _to_label(
+    classifier: Predictor, source: FeatureSource, pool: ImageSet, labelled: torch.Tensor
+) -> list[Guess]:
+    files = pool.first(
+        MOST_CANDIDATES
+    ).files  # they are in the order of their hashes, so this is a fair sample
+    probabilities = (classifier.logits(files, source) / classifier.temperature).softmax(-1)
+    rows = pick(
+        Images(files, source).features().cpu(), probabilities, labelled, picks_for(len(classifier.classes))
+    )
+    return [
+        Guess(
+            files[row], classifier.classes[int(probabilities[row].argmax())], float(probabilities[row].max())
         )
-    if prompts and not entry.method.reads_class_vectors:
-        raise SpecError(f"--prompt has no effect on {entry.name}, which builds its own prompt. Remove it.")
-    return entry
+        for row in rows
+    ]

@@ -7,24 +7,38 @@ from awe_spec.data.images import ImageFile
 from awe_spec.data.splits import ANY_SHOTS, Splits
 
 SEED = 1
+NO_PHOTOS = ImageSet((), ())
 
 
 class Photos(Splits):
-    """Photos to train on, all of which are shots, and those that are held out from them."""
+    """Photos to train on, all of which are shots, those that are held out, and a pool of unlabelled ones."""
 
     def __init__(
-        self, name: str, classes: list[str], train: Sequence[Sequence[ImageFile]], test: ImageSet
+        self,
+        name: str,
+        classes: list[str],
+        train: Sequence[Sequence[ImageFile]],
+        test: ImageSet,
+        pool: ImageSet = NO_PHOTOS,
     ) -> None:
-        self.name, self.classes, self.test = name, classes, test
+        self.name, self.classes, self.test, self.pool = name, classes, test, pool
         super().__init__({(SEED, ANY_SHOTS): train})
         self.class_sizes = [len(files) for files in train]
         self.depth = max(self.class_sizes)
         self.val, self.synsets, self.digest = ImageSet([], []), [], name
         self.capped = self.val_capped = False
 
+    @property
+    def unlabelled(self) -> ImageSet:
+        return self.pool
+
 
 def held_out_folds(
-    classes: list[str], by_class: Sequence[Sequence[ImageFile]], count: int, copies: Mapping[str, str] = {}
+    classes: list[str],
+    by_class: Sequence[Sequence[ImageFile]],
+    count: int,
+    copies: Mapping[str, str] = {},
+    pool: ImageSet = NO_PHOTOS,
 ) -> list[Photos]:
     """Every photo is held out once, together with its copies, unless its class would be left empty.
 
@@ -57,6 +71,7 @@ def held_out_folds(
                     classes,
                     train,
                     ImageSet([file for _, file, _ in pairs], [label for *_, label in pairs]),
+                    pool,
                 )
             )
     return folds

@@ -1,15 +1,18 @@
 """Fitting one method, and zero-shot beside it, on each of several sets of photos."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from torch import Tensor
+import torch
 
 from awe_spec.core.workspace import Workspace
+from awe_spec.data.dataset import ImageSet
 from awe_spec.methods.predictor import Predictor
 from awe_spec.models.features import FeatureSource
 from awe_spec.photos.folds import SEED, Photos
+from awe_spec.photos.picks import MOST_CANDIDATES
+from awe_spec.photos.review import HeldOut
 from awe_spec.planning.class_texts import text_task
 from awe_spec.planning.method_tasks import MethodTasks, ModelTasks
 from awe_spec.planning.plan import Plan
@@ -21,7 +24,8 @@ from awe_spec.runtime.store import Store
 from awe_spec.spec.method_entry import MethodEntry, parse_method
 from awe_spec.tasks.choose_alpha import ChooseAlpha
 from awe_spec.tasks.fit import Fit
-from awe_spec.tasks.task import in_order
+from awe_spec.tasks.scored import Target
+from awe_spec.tasks.task import Task, in_order
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,9 @@ class Trained:
     losses: list[list[float]]
     metrics: dict[str, float]
 
-    def held_out_logits(self) -> Tensor:
-        return self.predictor.logits(self.photos.test.files, self.fit.source)
+    def held_out(self) -> HeldOut:
+        files, labels = list(self.photos.test.files), torch.tensor(self.photos.test.labels)
+        return HeldOut(files, labels, self.predictor.logits(files, self.fit.source))
 
 
 class PhotoTraining:
@@ -48,11 +53,13 @@ class PhotoTraining:
         backbone: str,
         source: FeatureSource,
         templates: Sequence[str],
+        words: Mapping[str, str],
         workspace: Workspace,
     ) -> None:
+        self.backbone, self.source, self.templates = backbone, source, templates
         self.entry, self._sets, self._workspace, self._store = entry, sets, workspace, Store(workspace)
         text_of, depth = (
-            cache(partial(text_task, source, templates=templates)),
+            cache(partial(text_task, source, templates=templates, words=words)),
             max(each.depth for each in sets),
         )
         ours = MethodTasks(backbone, source, entry, text_of, [depth], [SEED])
@@ -61,16 +68,30 @@ class PhotoTraining:
         seed = SEED if uses_shots or entry.method.random else 0
         self._models = [ours.model(each, each.depth if uses_shots else 0, seed) for each in sets]
         self._baseline = zero_shot.model(sets[0], 0, 0)
-        tasks = in_order(task for model in (*self._models, self._baseline) for task in model.tasks)
-        self._pending = PendingTasks(Plan("fit", source.backbone.device, (), tuple(tasks)), self._store)
+        # The review and the test of familiarity read the frozen features of all these.
+        whole = sets[0]
+        shots = whole.shots(SEED, whole.depth).files if whole.depth else ()
+        every = [*shots, *whole.test.files, *whole.pool.first(MOST_CANDIDATES).files]
+        self._tasks = [
+            *(task for model in (*self._models, self._baseline) for task in model.tasks),
+            zero_shot.evaluation(self._baseline, Target("photos", ImageSet(every, [0] * len(every)))),
+        ]
+        self._scoring = [
+            ours.evaluation(model, Target("photos", each.test))
+            for model, each in zip(self._models, sets, strict=True)
+        ]
+
+    def _pending(self, tasks: Sequence[Task]) -> PendingTasks:
+        return PendingTasks(Plan("fit", self.source.backbone.device, (), tuple(in_order(tasks))), self._store)
 
     def seconds(self) -> float:
-        return seconds_for(self._pending)
+        """It includes classifying the held-out photos, which `run` leaves to its caller."""
+        return seconds_for(self._pending([*self._tasks, *self._scoring]))
 
     def run(self, progress: bool) -> tuple[list[Trained], list[Trained]]:
         """The method's models and zero-shot's, in the order of the sets."""
-        preflight(self._pending, self._workspace)
-        executor = Executor(self._pending, self._store, self._workspace, progress)
+        preflight(pending := self._pending(self._tasks), self._workspace)
+        executor = Executor(pending, self._store, self._workspace, progress)
         executor.finish_tasks()
 
         def trained(photos: Photos, model: ModelTasks) -> Trained:

@@ -1,10 +1,14 @@
-"""How long pending tasks will take, from their arithmetic and the device's speed, measured now."""
+"""How long pending tasks will take, from their work and the machine's speed, measured now."""
 
+import heapq
 import time
+from contextlib import suppress
 from functools import cache
+from statistics import median
 
 import torch
 
+from awe_spec.core.errors import DataError
 from awe_spec.models.acceleration.fast_paths import FastPathError
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.device import Precision
@@ -16,14 +20,36 @@ from awe_spec.runtime.pending import PendingTasks
 _ACCELERATOR_EFFICIENCY = 0.25
 # Starting and loading a model; and storing a task and logging its share of a cell.
 _SECONDS_A_BACKBONE, _SECONDS_A_TASK = 8.0, 0.03
-_SECONDS_MEASURING = 0.15
+# What Python spends on a crop, whatever its size: seeding it, batching it and storing its features.
+_SECONDS_A_CROP = 3e-4
+_SECONDS_MEASURING, _IMAGES_MEASURED = 0.15, 16
 
 
 def seconds_for(pending: PendingTasks, speed_up: float = 1.0) -> float:
     """The estimate, when several devices are `speed_up` times as fast as one."""
     busy = [source for source in pending.plan.sources if pending.gflop(source)]
     arithmetic = sum(pending.gflop(source) / _gflop_per_second(source.backbone) for source in busy)
-    return arithmetic / speed_up + _SECONDS_A_BACKBONE * len(busy) + _SECONDS_A_TASK * len(pending.tasks)
+    work = arithmetic / speed_up + _seconds_reading(pending)
+    return work + _SECONDS_A_BACKBONE * len(busy) + _SECONDS_A_TASK * len(pending.tasks)
+
+
+def _seconds_reading(pending: PendingTasks) -> float:
+    """Each image is decoded to check it, and again for each crop. A large one takes longer than a model."""
+    times: list[float] = []
+    for file in heapq.nsmallest(_IMAGES_MEASURED, pending.to_decode, key=lambda file: file.sha256):
+        with suppress(DataError):  # the run names it
+            start = time.perf_counter()
+            image = file.load()
+            image.resize((min(image.width, 224), min(image.height, 224)))
+            times.append(time.perf_counter() - start)
+        if sum(times) > _SECONDS_MEASURING:
+            break
+    if not times:
+        return 0.0
+    images = len(pending.to_decode)
+    # An accelerator holds the decoded images, and crops them itself.
+    crops = sum(pending.embeddings.values()) if pending.plan.device.type == "cpu" else images
+    return (images + crops) * median(times) / torch.get_num_threads() + crops * _SECONDS_A_CROP
 
 
 def _gflop_per_second(backbone: Backbone) -> float:

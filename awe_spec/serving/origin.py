@@ -1,6 +1,6 @@
 """What a model was made from, which decides whether a new model may take its place."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from awe_spec.data.images import ImageFile
@@ -10,7 +10,16 @@ _MARK = 8
 
 def photo_marks(files: Iterable[ImageFile]) -> dict[str, str]:
     """The part of a model's provenance that recognises its photos: the start of each one's hash."""
-    return {"photo_marks": " ".join(sorted(file.sha256[:_MARK] for file in files))}
+    return {"photo_marks": _marks(files)}
+
+
+def held_out_marks(files: Sequence[ImageFile], wrong: Set[ImageFile]) -> dict[str, dict[str, str]]:
+    """The part that says which held-out photos it got right, so that a refit can be compared with it."""
+    return {"held_out": {"right": _marks(set(files) - wrong), "wrong": _marks(wrong)}}
+
+
+def _marks(files: Iterable[ImageFile]) -> str:
+    return " ".join(sorted(file.sha256[:_MARK] for file in files))
 
 
 def succeeds(card: Mapping[str, Any], classes: Sequence[str], provenance: Mapping[str, Any]) -> bool:

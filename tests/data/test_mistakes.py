@@ -15,7 +15,8 @@ from awe_spec.data.folders import list_class_folders
 from awe_spec.data.image_inputs import identify
 from awe_spec.data.support import support_set
 from awe_spec.data.text import read_descriptions
-from awe_spec.serving.model_folder import check_destination
+from awe_spec.serving.destination import check_destination
+from awe_spec.serving.model_folder import MODEL_FOLDER
 from tests.support.lab import BIRDS
 from tests.support.stand_ins import write_image
 
@@ -28,7 +29,7 @@ def write_parts(folder, parts, classes=("cat", "dog")):
     return folder
 
 
-@pytest.mark.parametrize("parts", [("seg_train", "seg_test"), ("training_set", "test_set"), ("val", "test")])
+@pytest.mark.parametrize("parts", [("val_set", "test_set"), ("val", "test")])
 def test_parts_under_other_names_are_not_classes(tmp_path, parts):
     with pytest.raises(DataError, match="look like parts of a split"):
         list_class_folders(write_parts(tmp_path, parts))
@@ -99,11 +100,11 @@ def test_text_that_an_editor_changed(lab, change, message):
 
 def test_a_destination_is_checked_before_any_work(lab):
     with pytest.raises(ModelError, match="cannot be written"):
-        check_destination(lab.root / "birds/split.json/model")
+        check_destination(lab.root / "birds/split.json/model", MODEL_FOLDER)
     (result,) = lab.results(["zero-shot"]).values()
     model = awe_spec.export(result.run_id, lab.root / "model")
     (model / "Thumbs.db").touch()
-    check_destination(model)
+    check_destination(model, MODEL_FOLDER)
     (model / "backbone/notes.txt").touch()
     with pytest.raises(ModelError, match=r"backbone/notes\.txt"):
-        check_destination(model)
+        check_destination(model, MODEL_FOLDER)

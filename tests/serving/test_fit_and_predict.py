@@ -62,7 +62,11 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
         "awe-spec", "predict", "shipped", "bees/images", "absent.png", check=False, HF_HUB_OFFLINE="1"
     )
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
-    assert (done.returncode, len(rows), list(rows[0])) == (1, 72, ["path", "label", "confidence"])
+    assert (done.returncode, len(rows), list(rows[0])) == (
+        1,
+        72,
+        ["path", "label", "confidence", "unfamiliar"],
+    )
     assert "broken.jpg: not a readable" in done.stderr and "absent.png: cannot be read" in done.stderr
     assert sum(row["label"] in row["path"] for row in rows) > 0.6 * 72
     status, printed = cli("predict", "shipped", rows[0]["path"], "--top-k", "5", "--format", "json")
@@ -73,8 +77,8 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
 
 
 def test_a_time_budget_buys_fine_tuning(lab, monkeypatch):
-    monkeypatch.setattr("awe_spec.photos.classifier._MIN_STEPS", 2)
-    monkeypatch.setattr("awe_spec.photos.classifier._PASSES", 1)
+    monkeypatch.setattr("awe_spec.photos.choosing._MIN_STEPS", 2)
+    monkeypatch.setattr("awe_spec.photos.choosing._PASSES", 1)
     assert fit(lab, method=None, minutes=60).method == "calibrated-ft"
 
 

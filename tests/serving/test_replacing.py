@@ -9,7 +9,8 @@ import pytest
 
 import awe_spec
 from awe_spec.core.errors import ModelError
-from awe_spec.serving.model_folder import check_destination
+from awe_spec.serving.destination import check_destination
+from awe_spec.serving.model_folder import MODEL_FOLDER
 from awe_spec.serving.staging import readable, staged
 from tests.support.stand_ins import write_image
 
@@ -75,7 +76,7 @@ def test_a_kill_loses_no_model_and_leaves_nothing(tmp_path, renames, expected, t
         assert awe_spec.clean(workspace, dry_run=True).bytes == awe_spec.clean(workspace).bytes == 3
     else:
         with pytest.raises(ModelError, match="something other than a model"):
-            check_destination(model)
+            check_destination(model, MODEL_FOLDER)
     assert (os.listdir(model.parent), (model / "weights").read_text()) == (["model"], expected)
 
 

@@ -57,6 +57,7 @@ class ImageEncoder:
         self.key, self.config, self.device = key, config, device
         self.precision: Precision = precision
         self._preprocess, self._load = preprocess, load
+        self.pads = True
         self._frozen: dict[bool, Embedder] = {}
 
     @classmethod
@@ -116,7 +117,7 @@ class ImageEncoder:
     def _embedder(self, tower: Any, hooks: Hooks = NO_HOOKS) -> Embedder:
         linear = frozen_linear(self.precision, self.device)
         encode = partial(self.encode, self._for_inference(tower), linear=linear, hooks=hooks)
-        return Embedder(encode, self.preprocess, self.device, self.precision)
+        return Embedder(encode, self.preprocess, self.device, self.precision, self.pads)
 
     def _for_inference(self, tower: Any) -> Any:
         return tower

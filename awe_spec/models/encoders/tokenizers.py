@@ -9,7 +9,7 @@ from torch import Tensor
 
 from awe_spec.core.errors import ModelError
 from awe_spec.core.files import read_json
-from awe_spec.models.backbone_names import FOLDER_PREFIX
+from awe_spec.models.backbone_names import FOLDER_PREFIX, TRANSFORMERS_PREFIX
 from awe_spec.models.weights import fetch_files
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json"]
@@ -19,15 +19,27 @@ def load_tokenizer(architecture: str, text_config: Mapping[str, Any]) -> Any:
     """A function from sentences to padded ids, with a `context_length`."""
     import open_clip
 
-    # open_clip would read SigLIP's through transformers, which fails on its repository.
-    if "siglip" in (repository := text_config.get("hf_tokenizer_name") or "").lower():
-        folder = Path(architecture.removeprefix(FOLDER_PREFIX))
-        has_own = architecture.startswith(FOLDER_PREFIX) and (folder / TOKENIZER_FILES[0]).is_file()
-        return SiglipTokenizer(folder if has_own else fetch_files(repository, TOKENIZER_FILES), text_config)
+    if folder := siglip_tokenizer_folder(architecture, text_config):
+        return SiglipTokenizer(folder, text_config)
+    if architecture.startswith(TRANSFORMERS_PREFIX):
+        return open_clip.SimpleTokenizer(context_length=text_config["context_length"])
     try:
         return open_clip.get_tokenizer(architecture)
     except ImportError as cause:
         raise ModelError(f"{architecture} needs another package: pip install {cause.name}") from None
+
+
+def siglip_tokenizer_folder(architecture: str, text_config: Mapping[str, Any]) -> Path | None:
+    """None for other models. open_clip would read SigLIP's through transformers, which fails on it."""
+    if "siglip" not in (repository := text_config.get("hf_tokenizer_name") or "").lower():
+        return None
+    folder = Path(architecture.partition(":")[2])
+    if (
+        architecture.startswith((FOLDER_PREFIX, TRANSFORMERS_PREFIX))
+        and (folder / TOKENIZER_FILES[0]).is_file()
+    ):
+        return folder
+    return fetch_files(repository, TOKENIZER_FILES[:1], TOKENIZER_FILES[1:])
 
 
 class SiglipTokenizer:

@@ -115,7 +115,7 @@ def check_name(backbone: str) -> None:
     for name in names:
         architecture, weights = split_name(name)
         if not _is_known(architecture):
-            known = [*builtin_configs(), *_SHORT_NAMES]
+            known = [*(each for each in _SHORT_NAMES if "/" not in each), *builtin_configs()]
             raise ModelError(f"open_clip has no model '{architecture}'. {suggest(architecture, known)}")
         if not weights:
             raise ModelError(f"'{name}' names no weights. Write model/weights, such as ViT-B-32/openai.")

@@ -37,14 +37,14 @@ def downloads_for(names: Iterable[str]) -> list[Download]:
 
 def _download_for(name: str) -> Download | None:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
     repository, files = _source_of(name)
     if not repository or any(isinstance(try_to_load_from_cache(repository, file), str) for file in files):
         return None
     with suppress(Exception):  # the hub client passes on its HTTP library's errors
         for file in files:
-            with suppress(EntryNotFoundError):
+            with suppress(EntryNotFoundError, HfHubHTTPError):
                 found = get_hf_file_metadata(hf_hub_url(repository, file), timeout=_SECONDS_TO_WAIT)
                 return Download(repository, found.size)
     return Download(repository, None)

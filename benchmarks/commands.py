@@ -61,6 +61,13 @@ def _commands(inputs: Path, workspace: awe_spec.Workspace) -> Iterator[tuple[str
         lambda: awe_spec.fit(photos, model, workspace, options=options, replace=True),
     )
     yield "predict, 16 a class", ["predict", model, photos], lambda: list(awe_spec.predict(model, [photos]))
+    one, onnx = photos / "0/train0.jpg", workspace.root / "onnx"
+    yield "predict, one image", ["predict", model, one], lambda: list(awe_spec.predict(model, one))
+    yield (
+        "export, ONNX",
+        ["export", model, "--format", "onnx", "--out", onnx],
+        lambda: awe_spec.export(model, onnx, workspace, format="onnx"),
+    )
 
 
 def through_cli(arguments: list, folder: Path) -> list[float]:

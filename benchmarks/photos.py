@@ -127,7 +127,7 @@ class Trial:
         return Familiarity.of(Images(files, self.source).features(), groups)
 
     def marked(self, seed: int, others: torch.Tensor) -> list[float]:
-        """With 16 shots, the percent marked of its own images, of others and of an unseen class; and AUROC."""
+        """With 16 shots, the percent marked of its own images, others and an unseen class; and AUROC."""
         shots, test = self.dataset.shots(seed, 16), self.dataset.test
         own, whole = Images(test.files, self.source).features(), self.familiarity(shots.files)
         unseen_marked, areas = [], []

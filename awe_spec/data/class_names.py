@@ -59,9 +59,9 @@ def _wordnet_names() -> dict[str, str]:
 
 
 def _key(name: str) -> str:
-    """Spreadsheets drop the zeros in front of a number."""
+    """Spreadsheets drop the zeros in front of a number, and may add some after a point."""
     plain = spoken(name).casefold()
-    return plain.lstrip("0") or "0" if plain.isdecimal() else plain
+    return number[1] if (number := re.fullmatch(r"0*(\d+)(\.0+)?", plain)) else plain
 
 
 def _read(path: Path) -> dict[str, str]:

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from awe_spec.core.errors import DataError, first_few
@@ -27,16 +28,16 @@ _PART_HEADINGS = ("split", "part", "set", "subset", "dataset")
 
 
 def list_label_table(table: Path) -> Listing:
-    """Images are looked for under the table's folder. A `split` column gives the parts."""
+    """Paths start at the table's folder, or else anywhere under it. A `split` column gives the parts."""
     rows = read_rows(table)
-    # Whatever else lies beside the table is no concern of it, dead links included.
-    finder = _Finder(table, Walker(table.parent, lambda problem: None).images())
+    finder = _Finder(table)
     image, label, part = _take_headings(table, rows, finder)
     if blank := [str(number) for number, cells in rows.items() if not cells[label]]:
         log.warning(
             "%s: left out, as they have no label (%d): lines %s.", table, len(blank), first_few(blank)
         )
     rows = {number: cells for number, cells in rows.items() if cells[label]}
+    _refuse_other_spellings(table, {number: cells[label] for number, cells in rows.items()})
     classes = sorted({cells[label] for cells in rows.values()})
     labels = {name: number for number, name in enumerate(classes)}
     paths = finder.paths({number: cells[image] for number, cells in rows.items()})
@@ -69,13 +70,23 @@ def is_label_table(table: Path) -> bool:
     return None not in (column_named(headings, _IMAGE_HEADINGS), column_named(headings, _LABEL_HEADINGS))
 
 
+def _refuse_other_spellings(table: Path, labels: dict[int, str]) -> None:
+    """A slip in typing would otherwise become a class of its own."""
+    first: dict[str, str] = {}
+    for number, label in labels.items():
+        if (
+            usual := first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        ) != label:
+            raise DataError(f"{table}:{number}: '{label}' is spelled '{usual}' further up. Use one spelling.")
+
+
 def _take_headings(table: Path, rows: Rows, finder: _Finder) -> tuple[int, int, int | None]:
     """The columns of the image, the label and the part. A row of headings is removed from `rows`."""
     number, headings = next(iter(rows.items()))
-    if len(headings) == 2 and finder.folders_of(headings[0]):
+    image, label = column_named(headings, _IMAGE_HEADINGS), column_named(headings, _LABEL_HEADINGS)
+    if len(headings) == 2 and image is None and finder.folders_of(headings[0]):
         return 0, 1, None
     del rows[number]
-    image, label = column_named(headings, _IMAGE_HEADINGS), column_named(headings, _LABEL_HEADINGS)
     if len(headings) == 2:
         image = int(image == 1 or label == 0)
         return image, 1 - image, None
@@ -84,23 +95,33 @@ def _take_headings(table: Path, rows: Rows, finder: _Finder) -> tuple[int, int, 
             f"{table}:{number}: cannot tell which columns have the image and its class, among "
             f"{first_few([each[:40] for each in headings], 10)}. Head them 'path' and 'label'."
         )
-    return image, label, column_named(headings, _PART_HEADINGS)
+    part = column_named(headings, _PART_HEADINGS)  # such a column may instead say where a photo is from
+    gives_parts = part is not None and any(part_named(cells[part]) for cells in rows.values())
+    return image, label, part if gives_parts else None
 
 
 class _Finder:
     """Tables often leave out the folder that holds the images, and their extension."""
 
-    def __init__(self, table: Path, images: Sequence[str]) -> None:
+    def __init__(self, table: Path) -> None:
         self._table = table
-        self._by_name: dict[str, list[str]] = {}
-        for path in map(composed, images):
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        # Whatever else lies beside the table is no concern of it, dead links included.
+        for path in map(composed, Walker(self._table.parent, lambda problem: None).images()):
             name = path.rpartition("/")[2]
             for key in {name, os.path.splitext(name)[0]}:
-                self._by_name.setdefault(key, []).append(path)
+                found.setdefault(key, []).append(path)
+        return found
 
     def folders_of(self, written: str) -> dict[str, str]:
         """The images that a cell may mean, each with the folders that the cell leaves out."""
-        steps = [step for step in written.replace("\\", "/").split("/") if step not in ("", ".")]
+        folder, written = self._table.parent, written.replace("\\", "/")
+        if os.path.isfile(exact := os.path.join(folder, written)):
+            return {Path(os.path.relpath(exact, folder)).as_posix(): ""}
+        steps = [step for step in written.split("/") if step not in ("", ".")]
         found = {}
         for path in self._by_name.get(steps[-1], ()) if steps else ():
             folders, said = path.split("/")[:-1], steps[:-1]

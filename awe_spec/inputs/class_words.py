@@ -38,13 +38,12 @@ def check_readable(
         each.common.prompts or each.class_text != "prompts" for each in entries
     )
     unreadable = min((unreadable_names(words.values(), each, has_own) for each in backbones), key=len)
-    if dataset.images and unreadable:
+    by_names = [not each.method.declared() - {"unlabelled"} for each in entries]
+    if dataset.images and unreadable and any(by_names):
         problem = (
             f"{dataset.name}: the model cannot read the class names {first_few(unreadable)}, so methods "
             "without labels can only guess. Set `class_names` to a CSV file that gives each in English words."
         )
-        if len(unreadable) == len(words) and not any(
-            each.method.declared() - {"unlabelled"} for each in entries
-        ):
+        if len(unreadable) == len(words) and all(by_names):
             raise DataError(problem)
         log.warning(problem)

@@ -52,6 +52,7 @@ def test_tables_as_people_save_them(download, text):
         ("id,label\n1,cat\n2,dog, small\n", ":3: has more cells"),
         ("id,label,split\n1,cat,train\n2,dog,later\n", ":3: 'later' is no part"),
         ("id,label\n1,cat\n4,dog\n", ":3: '4' may be train/4.jpg or train/4.png"),
+        ("id,label\n1,cat\n2,Cat.\n", ":3: 'Cat.' is spelled 'cat' further up"),
         ("1.png\n", "needs two columns"),
     ],
 )
@@ -61,6 +62,13 @@ def test_mistakes_in_a_table(download, text, message):
     (download / "labels.csv").write_text(text)
     with pytest.raises(DataError, match=message):
         list_labelled(download / "labels.csv")
+
+
+def test_paths_may_lead_out_of_the_tables_folder(download):
+    (table := download / "test/labels.csv").write_text(
+        f"path,label\n../train/1.png,cat\n{download}/train/2.png,dog\n"
+    )
+    assert labels_of(table) == {"../train/1.png": "cat", "../train/2.png": "dog"}
 
 
 def test_a_split_column_gives_the_parts(download):
@@ -101,7 +109,7 @@ def test_parts_as_downloads_name_them(tmp_path, caplog, train, test, unlabelled)
     ("file", "text"),
     [
         ("names.csv", "folder,name\n0,cat\n1,sea lion\n"),
-        ("names.csv", "Name;ID\ncat;0\nsea lion;1\n"),
+        ("names.csv", "Name;ID\ncat;0.0\nsea lion;1.0\n"),
         ("names.csv", "00,cat\n01,sea lion\n02,unused\n"),
         ("names.json", '{"0": "cat", "1": "sea lion"}'),
     ],

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import awe_spec
@@ -36,6 +37,14 @@ def test_a_version_2_lock_with_a_stale_result(tmp_path):
         6,
     )
     assert awe_spec.lineage(current.run_id, workspace)["result"]["balanced_accuracy"] == 50
+
+
+def test_a_version_2_model_folder_with_joined_encoders():
+    probabilities, unfamiliar = awe_spec.load_model(V1.with_name("v2") / "model", "cpu").classify(
+        [V1 / "images/a/0.png", V1 / "images/b/0.png", np.full((8, 8, 3), (255, 0, 255), np.uint8)]
+    )
+    assert probabilities[:, 0].tolist() == pytest.approx([0.5915, 0.4024, 0.541], abs=1e-3)
+    assert unfamiliar.tolist() == [False, False, True]
 
 
 def test_model_folder():

@@ -7,9 +7,11 @@ from tabulate import tabulate
 from awe_spec.models.device import describe_device
 from benchmarks.bench import Bench
 from benchmarks.families import probes, step, sweep
+from benchmarks.prompts import cocoop, maple, promptalign, promptsrc, tpt, two_stage
 from benchmarks.towers import coop, embed, text
 
 JOBS = {job.__name__: job for job in (embed, text, coop, probes, step, sweep)}
+JOBS |= {job.__name__: job for job in (cocoop, maple, promptsrc, tpt, promptalign)} | {"2sfs": two_stage}
 
 
 def main(
@@ -50,7 +52,7 @@ def main(
             rows,
             ["Job", "Baseline", "Its seconds", "Ours", "Speed-up", "Disagreement", "Note"],
             "github",
-            floatfmt=".2f",
+            floatfmt=".3g",
         )
     )
     raise typer.Exit(int(not all(check.passed for each in timings for check in each.checks)))

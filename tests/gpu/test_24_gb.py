@@ -47,6 +47,11 @@ CASES = [
     *((name, "ViT-B-32", 16, 1) for name in ("coop", "prograd", "clip-adapter")),
     *((name, "ViT-B-32", 128, 1) for name in ("lp", "tip-adapter", "tip-adapter-f")),
     *((name, "ViT-L-14", 1, 1) for name in ("tpt", "tda", "transclip", "inmap-frolic", "frolic-plus")),
+    *(
+        (name, "ViT-B-16", 1, 1)
+        for name in ("cocoop", "kgcoop", "maple", "promptsrc", "2sfs", "zero", "mta", "stata")
+    ),
+    *((name, "ViT-B-16", 16, 1) for name in ("taskres", "proker")),
     ("clip-lora", "ViT-L-14", 1, 1),
     ("clip-lora", "ViT-B-16", 1, 80),
 ]
@@ -148,6 +153,7 @@ def test_it_fits(small_card, name, architecture, shots, prompts):
         test = images(8 if name == "tpt" else 256 if method.changes_tower else 1024)
         logits = logits_of(method, state, test, CLASSES, alphas[-1:] if method.changes_tower else alphas)
         assert losses_by_scale(logits, given.shots.labels[:1].expand(len(test))).isfinite().all()
+    print(f"{name} {architecture}: {(torch.cuda.max_memory_allocated() - _stores.nbytes) / 2**30:.1f} GiB")
     peak = torch.cuda.max_memory_allocated()
     print(f"PEAK {name} {architecture} {shots} shots {prompts} prompts: {peak / 2**30:.1f} GiB")
     assert peak < LIMIT

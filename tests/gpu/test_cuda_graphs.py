@@ -24,8 +24,10 @@ _CASES = {
     "clip-lora": ({"method": "clip-lora", "steps": 12, "batch_size": 5}, "vit"),
 } | {
     name: ({"method": name, "epochs": 6, "batch_size": 5}, "vit")
-    for name in ("coop", "prograd", "clip-adapter")
+    for name in ("coop", "prograd", "clip-adapter", "kgcoop", "cocoop", "taskres")
 }
+_CASES |= {name: ({"method": name, "epochs": 6, "depth": 2}, "vit") for name in ("maple", "promptsrc")}
+_CASES["2sfs"] = {"method": "2sfs", "steps": 12, "batch_size": 5}, "vit"
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

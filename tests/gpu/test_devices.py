@@ -63,7 +63,7 @@ def test_every_method_runs_and_repeats_exactly(new_lab, device, backbone, precis
         for name, (method, rule) in available().items()
         if method.__module__.startswith("awe_spec.")
         and (not rule or name in ("awe-lp", "awe-ft"))
-        and (name, backbone) != ("clip-lora", "resnet")
+        and (backbone == "vit" or name not in ("clip-lora", "maple", "promptsrc", "promptalign", "2sfs"))
     ]
     runs = []
     for lab, seeds in ((new_lab("one"), [2]), (new_lab("two"), [1, 2])):

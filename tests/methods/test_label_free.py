@@ -1,10 +1,8 @@
 """Each label-free method against a plain statement of its formula, and on pools that starve it."""
 
 import dataclasses
-from types import SimpleNamespace
 
 import numpy as np
-import open_clip
 import pytest
 import torch
 import torch.nn.functional as F
@@ -16,9 +14,6 @@ from awe_spec.methods.label_free.frolic_plus import _scores_without_own_vote
 from awe_spec.methods.label_free.transductive import Transductive
 from awe_spec.methods.registry import available
 from awe_spec.methods.training import shuffled
-from awe_spec.models.preprocess import STRONG, View
-from tests.methods.test_baselines import stock_prompt_head
-from tests.support.lab import logits_of, stock_model
 
 TRANSDUCTIVE = [
     name for name, (method, _) in available().items() if issubclass(method, Transductive) and name != "sus-x"
@@ -31,6 +26,12 @@ class Pool:
 
     def features(self, view=None):
         return self.rows
+
+    def views(self):
+        return []
+
+    def __getitem__(self, chosen):
+        return Pool(self.rows[chosen])
 
     def ids(self):
         return torch.arange(len(self.rows))
@@ -198,28 +199,24 @@ def test_transclip(predict):
     assert (predict("transclip", X, Y, T).argmax(1) == q.argmax(1)).all()
 
 
-def test_tpt(lab):
-    method, given, test = lab.given({"method": "tpt", "views": 20})
-    case, images = SimpleNamespace(), test.images[:3]
-    case.model, case.given = stock_model(lab.root / "vit")[0].requires_grad_(False), given
-    views = torch.stack(
-        [images.features(), *(images.features(View(STRONG, 1, number)) for number in range(19))], 1
-    )
-    with torch.no_grad():
-        (ours,) = logits_of(method, method.fit(given).state, images)
-    for features, logits in zip(views, ours, strict=True):
-        context = case.model.token_embedding(open_clip.tokenize("a photo of a")[0, 1:5]).requires_grad_()
-        optimizer, probabilities = (
-            torch.optim.AdamW([context], 0.005),
-            (features @ stock_prompt_head(case, context, "X X X X {}.").T).softmax(-1),
-        )
-        torch.special.entr(
-            probabilities[torch.special.entr(probabilities).sum(-1).argsort()[:2]].mean(0)
-        ).sum().backward()
-        optimizer.step()
-        torch.testing.assert_close(
-            logits, stock_prompt_head(case, context, "X X X X {}.").detach() @ features[0], atol=2e-3, rtol=0
-        )
+def test_stata(predict):
+    q = prior = softmax(CLIP, 1)
+    cosines = x @ x.T - 9 * np.eye(len(x))
+    graph = np.where(cosines >= np.sort(cosines, 1)[:, [-3]], cosines, 0)
+    anchor = (prior[..., None] * (x[:, None] - t) ** 2).sum((0, 1)) / len(x)
+    means, variances = t, np.tile(anchor, (5, 1))
+    for _ in range(11):
+        likelihood = -0.5 * ((x[:, None] - means) ** 2 / variances + np.log(variances)).sum(-1)
+        for _ in range(5):
+            q = softmax(np.log(prior) + likelihood / 50 + (graph + graph.T) @ q / 6, 1)
+        counts = np.bincount(q.argmax(1), minlength=5)[:, None]
+        beta = counts / (counts + 1)
+        means = beta * (q.T @ x) / np.linalg.norm(q.T @ x, axis=1, keepdims=True) + (1 - beta) * t
+        means /= np.linalg.norm(means, axis=1, keepdims=True)
+        own = (q[..., None] * (x[:, None] - means) ** 2).sum(0) / q.sum(0)[:, None]
+        variances = beta * own + (1 - beta) * (anchor + (t - means) ** 2)
+    assert (q.argmax(1) != CLIP.argmax(1)).any()
+    assert (predict("stata", X, Y, T).argmax(1) == q.argmax(1)).all()
 
 
 @pytest.mark.parametrize("name", TRANSDUCTIVE)

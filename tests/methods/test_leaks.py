@@ -51,7 +51,10 @@ def test_scrambled_labels_change_no_model_that_does_not_declare_them(new_lab):
             ],
         )
         runs[parts] = {row.label: row for row in lab.run(spec).results if row.dataset == "birds"}
-    allowed = {("test",): ("none", "shots", "shots+val"), ("val", "test"): ("none", "shots")}
+    allowed = {
+        ("test",): ("none", "source", "shots", "shots+val"),
+        ("val", "test"): ("none", "source", "shots"),
+    }
     for parts, honest in allowed.items():
         for label, clean in runs[()].items():
             if clean.labels_used in honest:

@@ -6,8 +6,11 @@ import shutil
 import pytest
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 from awe_spec.core.errors import DataError, SpecError
+from awe_spec.data.image_inputs import identify
+from awe_spec.methods import Images
 from awe_spec.methods.label_free import sus_x
 from tests.support.lab import BIRDS
 
@@ -73,3 +76,27 @@ def test_a_support_folder_that_does_not_fit_is_refused(lab):
     (lab.root / "bees/images/red_fox").rename(lab.root / "bees/images/wolf")
     with pytest.raises(DataError, match=r"no folder: red.fox\. Folders that match no class: wolf"):
         lab.results(["sus-x"], datasets=SUPPORTED)
+
+
+def test_retrieval_takes_each_classs_nearest_images_and_no_copy_of_a_test_image(lab):
+    pool = shutil.copytree(lab.root / "bees/images", lab.root / "pool")
+    tests = lab.test_images()[0]
+    for number, path in enumerate(tests):  # as they are, or saved again in another format
+        Image.open(path).save(pool / f"copy-{number}.{'bmp' if number % 2 else 'png'}")
+    birds = BIRDS | {"support": {"retrieve_from": "pool", "per_class": 4}}
+    _, given, test = lab.given("sus-x", datasets=[birds])
+    others = Images([identify(path) for path in pool.glob("*/*.png")], test.images._source).features()
+    for label, vector in enumerate(given.class_vectors):
+        expected = others[(others @ vector).argsort(descending=True)[:4]]
+        torch.testing.assert_close(given.support.features()[given.support.labels == label], expected)
+    spec = lab.spec(["sus-x"], datasets=[birds])
+    assert lab.run(spec).results[0].labels_used == "none"
+    assert not lab.to_run(spec)
+    assert (
+        lab.to_run(lab.spec(["sus-x"], datasets=[BIRDS | {"support": {"retrieve_from": "pool"}}]))["train"]
+        == 1
+    )
+    for folder in list(pool.glob("*/")):
+        shutil.rmtree(folder)
+    with pytest.raises(DataError, match="apart from copies of test images"):
+        lab.run(spec)

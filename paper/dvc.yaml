@@ -5,21 +5,27 @@ stages:
     - awe-spec splits specs/base-to-new.yaml --dataset imagenet
     - awe-spec splits specs/cross-dataset.yaml --dataset imagenet
     - awe-spec splits specs/domain-generalisation.yaml --dataset imagenet
+    - awe-spec splits specs/few-shot.yaml --dataset imagenet
     - awe-spec splits specs/frolic-imagenet.yaml --dataset imagenet
+    - awe-spec splits specs/frolic.yaml --dataset imagenet
     - awe-spec splits specs/regularisation.yaml --dataset imagenet
     - awe-spec splits specs/robustness.yaml --dataset imagenet
     - awe-spec splits specs/table3.yaml --dataset imagenet
     - awe-spec splits specs/table4.yaml --dataset imagenet
+    - awe-spec splits specs/test-time.yaml --dataset imagenet
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
     - specs/domain-generalisation.yaml
+    - specs/few-shot.yaml
     - specs/frolic-imagenet.yaml
+    - specs/frolic.yaml
     - specs/regularisation.yaml
     - specs/robustness.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/imagenet:
         cache: false
@@ -30,20 +36,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset caltech101
     - awe-spec splits specs/base-to-new.yaml --dataset caltech101
     - awe-spec splits specs/cross-dataset.yaml --dataset caltech101
+    - awe-spec splits specs/few-shot.yaml --dataset caltech101
     - awe-spec splits specs/frolic-ablation.yaml --dataset caltech101
     - awe-spec splits specs/frolic-bias.yaml --dataset caltech101
     - awe-spec splits specs/frolic.yaml --dataset caltech101
     - awe-spec splits specs/table3.yaml --dataset caltech101
     - awe-spec splits specs/table4.yaml --dataset caltech101
+    - awe-spec splits specs/test-time.yaml --dataset caltech101
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/caltech101:
         cache: false
@@ -54,20 +64,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset oxford_pets
     - awe-spec splits specs/base-to-new.yaml --dataset oxford_pets
     - awe-spec splits specs/cross-dataset.yaml --dataset oxford_pets
+    - awe-spec splits specs/few-shot.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic-ablation.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic-bias.yaml --dataset oxford_pets
     - awe-spec splits specs/frolic.yaml --dataset oxford_pets
     - awe-spec splits specs/table3.yaml --dataset oxford_pets
     - awe-spec splits specs/table4.yaml --dataset oxford_pets
+    - awe-spec splits specs/test-time.yaml --dataset oxford_pets
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/oxford_pets:
         cache: false
@@ -78,20 +92,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset stanford_cars
     - awe-spec splits specs/base-to-new.yaml --dataset stanford_cars
     - awe-spec splits specs/cross-dataset.yaml --dataset stanford_cars
+    - awe-spec splits specs/few-shot.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic-ablation.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic-bias.yaml --dataset stanford_cars
     - awe-spec splits specs/frolic.yaml --dataset stanford_cars
     - awe-spec splits specs/table3.yaml --dataset stanford_cars
     - awe-spec splits specs/table4.yaml --dataset stanford_cars
+    - awe-spec splits specs/test-time.yaml --dataset stanford_cars
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/stanford_cars:
         cache: false
@@ -102,20 +120,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset flowers102
     - awe-spec splits specs/base-to-new.yaml --dataset flowers102
     - awe-spec splits specs/cross-dataset.yaml --dataset flowers102
+    - awe-spec splits specs/few-shot.yaml --dataset flowers102
     - awe-spec splits specs/frolic-ablation.yaml --dataset flowers102
     - awe-spec splits specs/frolic-bias.yaml --dataset flowers102
     - awe-spec splits specs/frolic.yaml --dataset flowers102
     - awe-spec splits specs/table3.yaml --dataset flowers102
     - awe-spec splits specs/table4.yaml --dataset flowers102
+    - awe-spec splits specs/test-time.yaml --dataset flowers102
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/flowers102:
         cache: false
@@ -126,20 +148,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset food101
     - awe-spec splits specs/base-to-new.yaml --dataset food101
     - awe-spec splits specs/cross-dataset.yaml --dataset food101
+    - awe-spec splits specs/few-shot.yaml --dataset food101
     - awe-spec splits specs/frolic-ablation.yaml --dataset food101
     - awe-spec splits specs/frolic-bias.yaml --dataset food101
     - awe-spec splits specs/frolic.yaml --dataset food101
     - awe-spec splits specs/table3.yaml --dataset food101
     - awe-spec splits specs/table4.yaml --dataset food101
+    - awe-spec splits specs/test-time.yaml --dataset food101
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/food101:
         cache: false
@@ -150,20 +176,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/base-to-new.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/cross-dataset.yaml --dataset fgvc_aircraft
+    - awe-spec splits specs/few-shot.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic-ablation.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic-bias.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/frolic.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/table3.yaml --dataset fgvc_aircraft
     - awe-spec splits specs/table4.yaml --dataset fgvc_aircraft
+    - awe-spec splits specs/test-time.yaml --dataset fgvc_aircraft
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/fgvc_aircraft:
         cache: false
@@ -174,20 +204,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset sun397
     - awe-spec splits specs/base-to-new.yaml --dataset sun397
     - awe-spec splits specs/cross-dataset.yaml --dataset sun397
+    - awe-spec splits specs/few-shot.yaml --dataset sun397
     - awe-spec splits specs/frolic-ablation.yaml --dataset sun397
     - awe-spec splits specs/frolic-bias.yaml --dataset sun397
     - awe-spec splits specs/frolic.yaml --dataset sun397
     - awe-spec splits specs/table3.yaml --dataset sun397
     - awe-spec splits specs/table4.yaml --dataset sun397
+    - awe-spec splits specs/test-time.yaml --dataset sun397
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/sun397:
         cache: false
@@ -198,20 +232,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset dtd
     - awe-spec splits specs/base-to-new.yaml --dataset dtd
     - awe-spec splits specs/cross-dataset.yaml --dataset dtd
+    - awe-spec splits specs/few-shot.yaml --dataset dtd
     - awe-spec splits specs/frolic-ablation.yaml --dataset dtd
     - awe-spec splits specs/frolic-bias.yaml --dataset dtd
     - awe-spec splits specs/frolic.yaml --dataset dtd
     - awe-spec splits specs/table3.yaml --dataset dtd
     - awe-spec splits specs/table4.yaml --dataset dtd
+    - awe-spec splits specs/test-time.yaml --dataset dtd
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/dtd:
         cache: false
@@ -224,22 +262,26 @@ stages:
     - awe-spec splits specs/cross-dataset.yaml --dataset eurosat
     - awe-spec splits specs/eurosat-ft.yaml --dataset eurosat
     - awe-spec splits specs/eurosat.yaml --dataset eurosat
+    - awe-spec splits specs/few-shot.yaml --dataset eurosat
     - awe-spec splits specs/frolic-ablation.yaml --dataset eurosat
     - awe-spec splits specs/frolic-bias.yaml --dataset eurosat
     - awe-spec splits specs/frolic.yaml --dataset eurosat
     - awe-spec splits specs/table3.yaml --dataset eurosat
     - awe-spec splits specs/table4.yaml --dataset eurosat
+    - awe-spec splits specs/test-time.yaml --dataset eurosat
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
     - specs/eurosat-ft.yaml
     - specs/eurosat.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/eurosat:
         cache: false
@@ -250,20 +292,24 @@ stages:
     - awe-spec splits specs/alpha-rules.yaml --dataset ucf101
     - awe-spec splits specs/base-to-new.yaml --dataset ucf101
     - awe-spec splits specs/cross-dataset.yaml --dataset ucf101
+    - awe-spec splits specs/few-shot.yaml --dataset ucf101
     - awe-spec splits specs/frolic-ablation.yaml --dataset ucf101
     - awe-spec splits specs/frolic-bias.yaml --dataset ucf101
     - awe-spec splits specs/frolic.yaml --dataset ucf101
     - awe-spec splits specs/table3.yaml --dataset ucf101
     - awe-spec splits specs/table4.yaml --dataset ucf101
+    - awe-spec splits specs/test-time.yaml --dataset ucf101
     deps:
     - specs/alpha-rules.yaml
     - specs/base-to-new.yaml
     - specs/cross-dataset.yaml
+    - specs/few-shot.yaml
     - specs/frolic-ablation.yaml
     - specs/frolic-bias.yaml
     - specs/frolic.yaml
     - specs/table3.yaml
     - specs/table4.yaml
+    - specs/test-time.yaml
     outs:
     - registry/splits/ucf101:
         cache: false
@@ -603,6 +649,55 @@ stages:
     - registry/plots/eurosat.json:
         cache: false
     wdir: ..
+  status-few-shot:
+    cmd: awe-spec status specs/few-shot.yaml --stamp registry/status/few-shot.txt
+    always_changed: true
+    deps:
+    - specs/few-shot.yaml
+    outs:
+    - registry/status/few-shot.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-few-shot:
+    cmd:
+    - awe-spec run specs/few-shot.yaml --bundle
+    - dvc add registry/bundles/few-shot
+    deps:
+    - specs/few-shot.yaml
+    - registry/status/few-shot.txt
+    - registry/splits/imagenet
+    - registry/splits/caltech101
+    - registry/splits/oxford_pets
+    - registry/splits/stanford_cars
+    - registry/splits/flowers102
+    - registry/splits/food101
+    - registry/splits/fgvc_aircraft
+    - registry/splits/sun397
+    - registry/splits/dtd
+    - registry/splits/eurosat
+    - registry/splits/ucf101
+    outs:
+    - registry/results/few-shot.csv:
+        cache: false
+        persist: true
+    - registry/results/few-shot.lock.json:
+        cache: false
+        persist: true
+    wdir: ..
+  few-shot:
+    cmd: awe-spec report registry/results/few-shot.csv
+    deps:
+    - registry/results/few-shot.csv
+    - registry/results/few-shot.lock.json
+    outs:
+    - registry/reports/few-shot:
+        cache: false
+    - registry/metrics/few-shot.json:
+        cache: false
+    - registry/plots/few-shot.json:
+        cache: false
+    wdir: ..
   status-frolic-ablation:
     cmd: awe-spec status specs/frolic-ablation.yaml --stamp registry/status/frolic-ablation.txt
     always_changed: true
@@ -770,6 +865,7 @@ stages:
     - registry/splits/sun397
     - registry/splits/caltech101
     - registry/splits/ucf101
+    - registry/splits/imagenet
     outs:
     - registry/results/frolic.csv:
         cache: false
@@ -969,5 +1065,54 @@ stages:
     - registry/metrics/table4.json:
         cache: false
     - registry/plots/table4.json:
+        cache: false
+    wdir: ..
+  status-test-time:
+    cmd: awe-spec status specs/test-time.yaml --stamp registry/status/test-time.txt
+    always_changed: true
+    deps:
+    - specs/test-time.yaml
+    outs:
+    - registry/status/test-time.txt:
+        cache: false
+        persist: true
+    wdir: ..
+  run-test-time:
+    cmd:
+    - awe-spec run specs/test-time.yaml --bundle
+    - dvc add registry/bundles/test-time
+    deps:
+    - specs/test-time.yaml
+    - registry/status/test-time.txt
+    - registry/splits/oxford_pets
+    - registry/splits/flowers102
+    - registry/splits/fgvc_aircraft
+    - registry/splits/dtd
+    - registry/splits/eurosat
+    - registry/splits/stanford_cars
+    - registry/splits/food101
+    - registry/splits/sun397
+    - registry/splits/caltech101
+    - registry/splits/ucf101
+    - registry/splits/imagenet
+    outs:
+    - registry/results/test-time.csv:
+        cache: false
+        persist: true
+    - registry/results/test-time.lock.json:
+        cache: false
+        persist: true
+    wdir: ..
+  test-time:
+    cmd: awe-spec report registry/results/test-time.csv
+    deps:
+    - registry/results/test-time.csv
+    - registry/results/test-time.lock.json
+    outs:
+    - registry/reports/test-time:
+        cache: false
+    - registry/metrics/test-time.json:
+        cache: false
+    - registry/plots/test-time.json:
         cache: false
     wdir: ..

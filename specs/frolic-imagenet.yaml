@@ -1,7 +1,7 @@
 # awe-spec run specs/frolic-imagenet.yaml        or: dvc repro paper/dvc.yaml:frolic-imagenet
 #
 # Frolic's Table 2: ImageNet and five shifted test sets, each adapted to on its own.
-# Cost: 2.3 EFLOP, nearly all of it tpt's. ImageNet and ObjectNet are fetched by hand.
+# Cost: 3.5 EFLOP, nearly all of it the views of tpt and tda. ImageNet and ObjectNet are fetched by hand.
 # It needs a GPU. `awe-spec plan` gives the time on your device.
 # Its authors report averages of 60.1 (CLIP) and 64.4 (Frolic) on ViT-B/16, with descriptions. No
 # openly licensed ones are known for these classes, so this uses prompts. With a file of your own, add

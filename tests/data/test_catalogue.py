@@ -28,7 +28,7 @@ def test_every_shipped_spec_runs_on_stand_ins(lab, stand_in_root, path):
     before = files_of(stand_in_root)
     assert path.read_text().startswith(f"# awe-spec run specs/{path.name}")
     keys = {key for entry in full.entries for key in entry.settings}
-    short = {"steps": 2, "epochs": 1, "views": 2, "alpha_step": 0.5}
+    short = {"steps": 2, "epochs": 1, "views": 2, "alpha_step": 0.5, "depth": 2}
     backbones = ", ".join(
         sorted(
             {
@@ -45,6 +45,11 @@ def test_every_shipped_spec_runs_on_stand_ins(lab, stand_in_root, path):
         "protocol.max_val_images=10",
     ]
     overrides += [f"methods.*.{key}={value}" for key, value in short.items() if key in keys]
+    source = "{dataset: imagenet, shots: 2, method: {method: maple, depth: 2, epochs: 1}}"
+    overrides += [f"methods.{entry.name}.starts_from={source}" for entry in full.entries if entry.starts_from]
+    if path.stem in ("few-shot", "test-time"):  # other specs have the same datasets, with fewer methods
+        overrides += ["datasets=eurosat", "protocol.shots=2"]
+        full = awe_spec.load_spec(path, overrides)
     if any(entry.class_text != "prompts" for entry in full.entries):
         names = {
             name
@@ -56,14 +61,16 @@ def test_every_shipped_spec_runs_on_stand_ins(lab, stand_in_root, path):
         (lab.root / "sentences.json").write_text(json.dumps({name: [f"It is a {name}."] for name in names}))
         overrides.append(f"datasets.*.descriptions={lab.root / 'sentences.json'}")
     # The largest number of shots needs the smaller trainings too, and is carried forward.
-    only = awe_spec.Selection(shots=[max(full.protocol.shots)] if full.depth else [])
+    only = awe_spec.Selection(
+        shots=[max(full.protocol.shots)] if full.shots_from(full.datasets[0].name) else []
+    )
     lab.workspace = awe_spec.Workspace(lab.root, stand_in_root)
     results = lab.run(
         awe_spec.load_spec(path, overrides),
         only=only if path.stem != "table4" else awe_spec.Selection(shots=[1, 128]),
     ).results
     assert {(row.eval_set.partition("/")[0], row.method) for row in results} == {
-        (each.name, entry.name) for each in full.all_sets for entry in full.entries
+        (each.name, entry.name) for each in full.sets_of(full.datasets, []) for entry in full.entries
     }
     assert awe_spec.report(lab.workspace.results / f"{full.name}.csv", kinds=["md"]).tables
     assert files_of(stand_in_root) == before

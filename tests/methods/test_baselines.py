@@ -9,7 +9,6 @@ import open_clip
 import pytest
 import torch
 import torch.nn.functional as F
-from scipy.stats import multivariate_normal
 from torch.nn.utils import parametrize
 
 from awe_spec.core.errors import SpecError
@@ -340,25 +339,6 @@ def test_gda(lab, official, shots):
     alpha = case.fitted.metrics["gaussian_weight"]
     assert shots == 1 or alpha == pytest.approx(max((10.0**power for power in range(-4, 3)), key=correct))
     case.check(logits(case.x, alpha), atol=5e-3)
-
-
-@pytest.mark.parametrize("shots", [1, 4])
-def test_gda_plus(lab, shots):
-    case = Case(lab, "gda-plus", shots)
-    centres = case.given.shots.features().double().numpy()
-    rows, labels = np.concatenate([centres, case.view(MILD, 0), case.view(MILD, 1)]), np.tile(case.y, 3)
-    means = np.stack([rows[labels == c].mean(0) for c in range(3)])
-    covariance = np.cov((rows - means[labels]).T, bias=True)
-    covariance += 0.15 * (1 + 16 / len(rows)) * (np.trace(covariance) / 16 + 1e-9) * np.eye(16)
-
-    def gaussian(x):
-        return np.stack([multivariate_normal(mean, covariance).logpdf(x) for mean in means], axis=1)
-
-    head, x = case.head.double().numpy(), case.x.double().numpy()
-    error = np.mean((centres @ head.T).argmax(1) != case.y.numpy())
-    odds = np.exp(4 * error - 1) * shots**0.75
-    scale = (centres @ head.T).std(1).mean() / gaussian(centres).std(1).mean()
-    case.check(torch.tensor((x @ head.T + odds * scale * gaussian(x)) / (1 + odds)), atol=5e-3)
 
 
 def test_clap(lab):

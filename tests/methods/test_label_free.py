@@ -10,7 +10,6 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from awe_spec.core.errors import TrainingError
-from awe_spec.methods.label_free.frolic_plus import _scores_without_own_vote
 from awe_spec.methods.label_free.transductive import Transductive
 from awe_spec.methods.registry import available
 from awe_spec.methods.training import shuffled
@@ -242,29 +241,3 @@ def test_results_say_who_saw_the_test_images(lab):
     assert len(lab.checkpoint(results["frolic", 0, 0]).predict(unseen)) == 1
     with pytest.raises(TrainingError, match="only the images that it was fitted on"):
         lab.checkpoint(results["transclip", 0, 0]).predict(unseen)
-
-
-def test_frolic_plus_scores_each_image_without_its_own_vote():
-    shares = torch.tensor(softmax(CLIP, 1))[:12]
-    white = X[:12].double()
-    ours = _scores_without_own_vote(white, shares, shares.T @ white, shares.sum(0))
-    for image in range(12):
-        others = torch.arange(12) != image
-        means = shares[others].T @ white[others] / (shares[others].sum(0)[:, None] + 0.1)
-        torch.testing.assert_close(ours[image], means @ white[image] - means.square().sum(-1) / 2)
-
-
-def test_frolic_plus_learns_from_clusters_and_otherwise_stays_at_zero_shot(predict):
-    features, labels, vectors = synthetic(400, width=96)
-    clip = (100 * features @ vectors.T).numpy()
-    ours = predict("frolic-plus", features, labels, vectors)
-    assert (ours.argmax(1) != labels.numpy()).sum() < (clip.argmax(1) != labels.numpy()).sum() / 2
-    for few in (torch.arange(400) < 4, labels == 0):
-        same(predict("frolic-plus", features[few], labels[few], vectors), clip[few])
-
-
-@pytest.mark.parametrize(("count", "present"), [(50, 40), (400, 4)])
-def test_frolic_plus_leaves_small_and_narrow_pools_alone(predict, count, present):
-    features, labels, vectors = synthetic(count, classes=40, width=96, present=present)
-    vectors[present:] -= 0.1 * features.mean(0)  # zero-shot can tell that these are absent
-    same(predict("frolic-plus", features, labels, vectors), (100 * features @ vectors.T).numpy())

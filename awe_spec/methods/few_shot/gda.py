@@ -48,10 +48,10 @@ class Gda(HasOfficialSetting):
             for out in fold.unique():
                 # Fewer shots have less scatter and so larger logits, for which a smaller weight would win.
                 logits = F.linear(features, *discriminant(every != out))
-                held_out[fold == out] = logits[fold == out] * spread(gaussian) / spread(logits)
+                held_out[fold == out] = logits[fold == out] * _spread(gaussian) / _spread(logits)
             scores = _correct(zero_shot, held_out, labels)
         else:  # nothing can be held out, so let the two kinds of logits vary about as much
-            scores = -(_WEIGHTS * spread(gaussian) / spread(zero_shot)).log().abs()
+            scores = -(_WEIGHTS * _spread(gaussian) / _spread(zero_shot)).log().abs()
         best = float(_WEIGHTS[scores.argmax()])
         return Fitted(
             {"weight": (head + best * weight).float(), "bias": (best * (bias - bias.mean())).float()},
@@ -82,7 +82,7 @@ def _correct(zero_shot: Tensor, gaussian: Tensor, labels: Tensor) -> Tensor:
     return torch.stack([((zero_shot + each * gaussian).argmax(-1) == labels).sum() for each in _WEIGHTS])
 
 
-def spread(logits: Tensor) -> Tensor:
+def _spread(logits: Tensor) -> Tensor:
     return logits.std(-1).mean().clamp(min=1e-12)
 
 

@@ -73,7 +73,7 @@ def fit_photos(
     )
     ours, zero_shot = training.run(options.progress)
     final, source = ours[0], training.source
-    if final.metrics.get("trust") == 0:
+    if final.metrics.get("trust") == 0 and not whole.depth:
         log.warning(
             "These images show too little to learn from, so the model is zero-shot. Add more of each class."
         )

@@ -8,8 +8,10 @@ import torch
 
 from awe_spec.core.workspace import Workspace
 from awe_spec.data.dataset import ImageSet
+from awe_spec.methods import Features
 from awe_spec.methods.predictor import Predictor
 from awe_spec.models.features import FeatureSource
+from awe_spec.photos.embedding import EmbedPhotos
 from awe_spec.photos.folds import SEED, Photos
 from awe_spec.photos.picks import MOST_CANDIDATES
 from awe_spec.photos.review import HeldOut
@@ -25,7 +27,7 @@ from awe_spec.spec.method_entry import MethodEntry, parse_method
 from awe_spec.tasks.choose_alpha import ChooseAlpha
 from awe_spec.tasks.fit import Fit
 from awe_spec.tasks.scored import Target
-from awe_spec.tasks.task import Task, in_order
+from awe_spec.tasks.task import FeatureRequest, Task, in_order
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,10 @@ class PhotoTraining:
         whole = sets[0]
         shots = whole.shots(SEED, whole.depth).files if whole.depth else ()
         every = [*shots, *whole.test.files, *whole.pool.first(MOST_CANDIDATES).files]
-        self._tasks = [
-            *(task for model in (*self._models, self._baseline) for task in model.tasks),
-            zero_shot.evaluation(self._baseline, Target("photos", ImageSet(every, [0] * len(every)))),
-        ]
+        centres = FeatureRequest(ImageSet(every, [0] * len(every)), Features(), seed)
+        embedding = EmbedPhotos(whole.name, source, [*self._models[0].fit.feature_requests(), centres])
+        fits = (task for model in (*self._models, self._baseline) for task in model.tasks)
+        self._tasks: list[Task] = [self._baseline.fit.text, embedding, *fits]
         self._scoring = [
             ours.evaluation(model, Target("photos", each.test))
             for model, each in zip(self._models, sets, strict=True)

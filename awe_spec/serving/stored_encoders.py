@@ -44,10 +44,9 @@ def save_encoders(backbone: Backbone, folder: Path, with_text: bool) -> list[dic
 def save_open_clip(folder: Path, weights: Weights, state: Mapping[str, Tensor], with_text: bool) -> None:
     """The configuration of `weights`, with these tensors."""
     write_json(folder / CONFIG_FILE, {"model_cfg": weights.config, "preprocess_cfg": weights.preprocess})
-    copies = {
-        name: each.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, each in state.items()
-    }
-    save_file(copies, folder / WEIGHTS_FILE)
+    # A text tower may use one tensor twice, which safetensors refuses.
+    plain = {name: each.to("cpu", copy=with_text).contiguous() for name, each in state.items()}
+    save_file(plain, folder / WEIGHTS_FILE)
     shutil.copymode(folder / CONFIG_FILE, folder / WEIGHTS_FILE)  # safetensors makes private files
     if with_text and (source := siglip_tokenizer_folder(weights.architecture, weights.config["text_cfg"])):
         for name in TOKENIZER_FILES:

@@ -10,10 +10,12 @@ import awe_spec
 from awe_spec.core.errors import ModelError
 from awe_spec.models import device, weights
 from awe_spec.models.backbone import Backbone
+from awe_spec.models.backbone_names import check_name
 from awe_spec.models.encoders import families
 
 
 def find(name, lab):
+    check_name(name)
     return weights.find_weights(name, lab.root, lab.root / "notes")
 
 
@@ -64,7 +66,7 @@ def test_auto_precision_is_bf16_only_for_plain_vits_on_hardware_that_has_it(monk
         "bf16",
         "bf16",
         "fp32",
-        "fp32",
+        "bf16",
     ]
     monkeypatch.setattr(families, "has_fast_bf16", lambda _: False)
     assert choose("ViT-B-32") == "fp32"

@@ -1,8 +1,8 @@
 """Which unlabelled photos to label next.
 
-Each pick is the photo that is most like the photos that nothing labelled is like yet, and of those,
-the ones that the model is least sure of. This is uncertainty herding (Bae et al. 2025),
-with the cosine in place of a kernel that has a width to choose.
+Each pick is a photo that the model is unsure of, and that is like many other such photos which nothing
+labelled is like yet. This is uncertainty herding (Bae et al. 2025), with two changes: the cosine replaces
+a kernel that has a width to choose, and the doubt about the pick itself also counts.
 """
 
 import torch
@@ -28,7 +28,7 @@ def pick(pool: Tensor, probabilities: Tensor, labelled: Tensor, count: int) -> l
     similarity, covered = pool @ pool.T, (pool @ labelled.T).amax(-1)
     picked: list[int] = []
     for _ in range(min(count, len(pool))):
-        gains = (similarity - covered).clamp_(min=0) @ doubt
+        gains = doubt * ((similarity - covered).clamp_(min=0) @ doubt)
         gains[picked] = -1
         picked.append(int(gains.argmax()))
         covered = covered.maximum(similarity[picked[-1]])

@@ -60,7 +60,8 @@ def _source_of(name: str) -> tuple[str, tuple[str, ...]]:
             return timm_entry(name.removeprefix(TIMM_PREFIX), published=True).hf_hub_id, (TIMM_WEIGHTS_FILE,)
         return "", ()
     entries = (_tags().get_pretrained_cfg(each, tag) for each in (architecture, f"{architecture}-quickgelu"))
-    return next(filter(None, entries), {}).get("hf_hub", "").rpartition("/")[0], (WEIGHTS_FILE,)
+    address = next((entry["hf_hub"] for entry in entries if entry), "")
+    return address.rpartition("/")[0], (WEIGHTS_FILE,)
 
 
 @cache

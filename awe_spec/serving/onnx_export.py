@@ -55,7 +55,7 @@ class _Graph(nn.Module):
         self.towers = nn.ModuleList(copy.deepcopy(part.image.tower) for part in parts)
         first = nn.ModuleDict({"visual": self.towers[0]})
         first.load_state_dict(plain.moved(first.state_dict()))
-        self.head = nn.Linear(*reversed(plain.weight.shape))
+        self.head = nn.Linear(plain.weight.shape[1], len(plain.weight))
         self.head.load_state_dict({"weight": plain.weight, "bias": plain.bias})
         self._preprocess = [part.image.preprocess for part in parts]
         wanted = list(map(_crop_of, self._preprocess))

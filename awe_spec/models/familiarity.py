@@ -8,37 +8,39 @@ from torch import Tensor
 SHARE_MARKED = 0.05
 """Of new images that are like the photos."""
 MOST_PHOTOS = 4096
+_NEIGHBOURS = 3  # with one, a single blank or odd photo vouches for a whole kind of stranger
 _ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """An image is unfamiliar if its nearest photo is further away than the photos' own mostly are."""
+    """An image is unfamiliar if its nearest photos are further away than the photos' own mostly are."""
 
     photos: Tensor
     """Their frozen unit features, in half precision."""
     threshold: float
-    """A cosine."""
+    """A mean cosine."""
+    neighbours: int
 
     @classmethod
     def of(cls, features: Tensor, groups: Tensor) -> Familiarity | None:
         """Copies of a picture share a number in `groups`, and do not vouch for each other."""
-        if len(groups.unique()) < 2:
+        if not (count := min(_NEIGHBOURS, len(groups) - int(groups.unique(return_counts=True)[1].max()))):
             return None
         photos = features.half()
         nearest = torch.cat(
             [
-                (rows @ photos.float().T).masked_fill(own[:, None] == groups, -1).amax(-1)
+                (rows @ photos.float().T).masked_fill(own[:, None] == groups, -1).topk(count).values.mean(-1)
                 for rows, own in zip(features.split(_ROWS_AT_ONCE), groups.split(_ROWS_AT_ONCE), strict=True)
             ]
         )
         # A new image is as likely to take any rank among these, so it falls below the k-th k times in n + 1.
         rank = max(1, int(SHARE_MARKED * (len(nearest) + 1)))
-        return cls(photos, float(nearest.kthvalue(rank).values))
+        return cls(photos, float(nearest.kthvalue(rank).values), count)
 
     def similarity(self, features: Tensor) -> Tensor:
-        """Of each image to its nearest photo."""
-        return (features.cpu() @ self.photos.float().T).amax(-1)
+        """Of each image to its nearest photos."""
+        return (features.cpu() @ self.photos.float().T).topk(self.neighbours).values.mean(-1)
 
     def unfamiliar(self, features: Tensor) -> Tensor:
         return self.similarity(features) < self.threshold

@@ -56,6 +56,7 @@ def save_model(
             "familiarity": familiarity
             and {
                 "threshold": familiarity.threshold,
+                "neighbours": familiarity.neighbours,
                 "checksum": save_tensors(scratch / _FAMILIAR, {"photos": familiarity.photos}),
             },
         }
@@ -113,7 +114,9 @@ def load_model(folder: str | Path, device: str = "auto") -> Predictor:
             card["provenance"].get("result", {"seed": 1})["seed"],  # `fit` always uses seed 1
             familiar
             and Familiarity(
-                _tensors(folder / _FAMILIAR, familiar["checksum"])["photos"], familiar["threshold"]
+                _tensors(folder / _FAMILIAR, familiar["checksum"])["photos"],
+                familiar["threshold"],
+                familiar["neighbours"],
             ),
         )
     except DamagedFileError, KeyError, TypeError, ValueError:

@@ -28,8 +28,10 @@ def write_onnx(classifier: Predictor, folder: Path) -> None:
     names = ["pixels", *(f"pixels_{number}" for number in range(2, len(graph.crops) + 1))]
     examples = [torch.zeros(2, each["height"], each["width"], 3, dtype=torch.uint8) for each in graph.crops]
     images = torch.export.Dim("images")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):  # they concern the exporter's own code
+    # Their warnings concern the exporter's own code.
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             graph,
             (examples,),

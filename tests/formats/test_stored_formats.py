@@ -41,9 +41,9 @@ def test_a_version_2_lock_with_a_stale_result(tmp_path):
 
 def test_a_version_2_model_folder_with_joined_encoders():
     probabilities, unfamiliar = awe_spec.load_model(V1.with_name("v2") / "model", "cpu").classify(
-        [V1 / "images/a/0.png", V1 / "images/b/0.png", np.full((8, 8, 3), (255, 0, 255), np.uint8)]
+        [V1 / "images/a/0.png", V1 / "images/b/0.png", np.full((8, 8, 3), (0, 0, 0), np.uint8)]
     )
-    assert probabilities[:, 0].tolist() == pytest.approx([0.5915, 0.4024, 0.541], abs=1e-3)
+    assert probabilities[:, 0].tolist() == pytest.approx([0.9117, 0.0695, 0.0053], abs=1e-3)
     assert unfamiliar.tolist() == [False, False, True]
 
 

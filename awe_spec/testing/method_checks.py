@@ -4,19 +4,18 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from awe_spec.core.errors import LeakError
-from awe_spec.core.tensor_files import Tensors, load_tensors, save_tensors
+from awe_spec.core.tensor_files import load_tensors, save_tensors
 from awe_spec.data.dataset import ImageSet
 from awe_spec.data.image_inputs import identify
 from awe_spec.data.images import ImageFile
 from awe_spec.data.text import DEFAULT_PROMPTS, fill
 from awe_spec.methods import Endpoint, Features, Method
-from awe_spec.methods.given import Monitor, Use
+from awe_spec.methods.given import Use
 from awe_spec.methods.predictor import Predictor
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.features import FeatureSource
@@ -26,7 +25,7 @@ from awe_spec.tasks.embed_text import EmbedText
 from awe_spec.tasks.evaluate import Evaluate
 from awe_spec.tasks.fit import Fit
 from awe_spec.tasks.scored import Target
-from awe_spec.tasks.task import Output, Task
+from awe_spec.testing.in_memory import InMemory
 from awe_spec.testing.stand_ins import CLASSES, write_image, write_model
 
 _SHOTS, _SEED = 4, 1
@@ -55,7 +54,7 @@ def check_method(method: Method, starts_from: Method | None = None) -> None:
         )
         method, data = method.starting_from(starts_from), {use: sets[use] for use in method.declared()}
         fit = Fit("check", source, method, text, data, _SEED, start=start)
-        test, context = sets["unlabelled"], _InMemory()
+        test, context = sets["unlabelled"], InMemory()
         _check_declared_inputs(Evaluate("check", source, fit, Target("test set", test), 1.0), source, context)
         _check_determinism(fit, context)
         predictor = fit.predictor(context)
@@ -72,7 +71,7 @@ def check_method(method: Method, starts_from: Method | None = None) -> None:
             )
 
 
-def _check_declared_inputs(evaluation: Evaluate, source: _WatchedSource, context: _InMemory) -> None:
+def _check_declared_inputs(evaluation: Evaluate, source: _WatchedSource, context: InMemory) -> None:
     try:
         context.values(evaluation)
     except LeakError as cause:
@@ -90,7 +89,7 @@ def _check_declared_inputs(evaluation: Evaluate, source: _WatchedSource, context
         )
 
 
-def _check_determinism(fit: Fit, context: _InMemory) -> None:
+def _check_determinism(fit: Fit, context: InMemory) -> None:
     other_seed = replace(fit, seed=_SEED + 1)
     other_seed.run(context)  # so that whatever the method keeps between fits has changed
     again = [fit.run(context)]
@@ -142,36 +141,3 @@ class _WatchedSource(FeatureSource):
     ) -> Tensor:
         self.read.update((file.sha256, view, projected) for file in files)
         return super().features(files, view, projected)
-
-
-class _InMemory:
-    """Runs each task when it is first asked for, and keeps nothing on disk."""
-
-    def __init__(self) -> None:
-        self._outputs: dict[Task, Output] = {}
-
-    def _output(self, task: Task) -> Output:
-        if task not in self._outputs:
-            self._outputs[task] = task.run(self)
-        return self._outputs[task]
-
-    def values(self, task: Task) -> dict[str, Any]:
-        return self._output(task).values
-
-    def tensors(self, task: Task) -> Tensors:
-        return {name: tensor.detach() for name, tensor in self._output(task).tensors.items()}
-
-    def monitor(self, task: Task) -> Monitor:
-        return self
-
-    def progress(self, fraction: float) -> None:
-        """Nobody watches."""
-
-    def snapshot_due(self) -> bool:
-        return False
-
-    def save_snapshot(self, tensors: Tensors) -> None:
-        """None is ever due."""
-
-    def load_snapshot(self) -> None:
-        return None

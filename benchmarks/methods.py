@@ -21,6 +21,7 @@ from tabulate import tabulate
 
 from awe_spec.data.images import ImageFile
 from awe_spec.methods import Features, Images, Labelled, Size
+from awe_spec.methods.given import Start
 from awe_spec.methods.predictor import Predictor
 from awe_spec.methods.registry import available
 from awe_spec.models.backbone import Backbone
@@ -99,10 +100,17 @@ def measure(name: str, weights: Weights, device: str, classes: int, shots: int) 
         use: source.labelled(0, classes * sizes[use], declared.get(use))
         for use in method.declared() & sizes.keys()
     }
-    test = source.labelled(
-        classes * shots, 2 if method.changes_tower or name == "tpt" else 50 * classes
-    ).images
+    runs_a_tower = method.changes_tower or name in ("tpt", "cocoop", "promptalign")
+    count = 2 if runs_a_tower else 1024 if name in ("zero", "mta") else 50 * classes
+    test = source.labelled(classes * shots, count, declared.get("unlabelled")).images
     given = given_to(source.backbone, class_names(classes), source.class_vectors, test, **sets)
+    if name == "promptalign":
+        maple, few = available()["maple"][0](depth=3, epochs=1), source.labelled(0, 4)
+        state = {
+            key: each.detach()
+            for key, each in maple.fit(replace(given, labelled={"shots": few})).state.items()
+        }
+        method, given = method.starting_from(maple), replace(given, start=Start(maple, state, few.images))
     start = time.perf_counter()
     with suppress(TimeoutError):
         state = method.fit(replace(given, monitor=_Impatient())).state

@@ -159,7 +159,9 @@ def inmap(logits, gamma):
     return w
 
 
-def test_tda(predict):
+@pytest.mark.parametrize("at_once", [7, 512])
+def test_tda(predict, monkeypatch, at_once):
+    monkeypatch.setattr("awe_spec.methods.label_free.tda._IMAGES_AT_ONCE", at_once)
     probabilities, expected = softmax(CLIP, 1), np.zeros(len(x))
     entropy, positive, negative = (
         -(probabilities * np.log(probabilities)).sum(1),

@@ -1,8 +1,10 @@
 """TDA (Karmanov et al.): caches of confident and of doubtful images, filled as the test set streams by."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
@@ -16,6 +18,7 @@ from awe_spec.methods.training import shuffled
 from awe_spec.models.preprocess import AUGMIX
 
 _POSITIVE_SLOTS, _NEGATIVE_SLOTS, _NEGATIVE_WEIGHT = 3, 2, 0.117
+_IMAGES_AT_ONCE = 512
 # The official weight and sharpness.
 _OFFICIAL = {
     "caltech101": (5, 5), "eurosat": (4, 8), "flowers102": (1, 5), "dtd": (2, 3), "fgvc_aircraft": (2, 2),
@@ -25,23 +28,33 @@ _OFFICIAL = {
 _WITH_VIEWS = ("imagenet_a", "imagenet_r", "imagenet_sketch", "imagenet_v2")
 
 
-class _Cache:
-    """For each predicted class, the images of lowest entropy so far."""
+def _leaving_times(labels: Tensor, entropies: Tensor, offered: Tensor, slots: int) -> Tensor:
+    """When each image of the stream leaves a cache that keeps each class's lowest entropies.
 
-    def __init__(self, classes: int, slots: int, width: int) -> None:
-        self.keys, self.filled = torch.zeros(classes, slots, width), torch.zeros(classes, slots)
-        self._entropies = [[math.inf] * slots for _ in range(classes)]
+    One that is never admitted leaves as it arrives. What a cache holds depends only on zero-shot, so
+    this can be worked out ahead, and many images can then be scored at once.
+    """
+    leaves, held = list(range(len(labels))), defaultdict[int, list[int]](list)
+    label_of, entropy_of = labels.tolist(), entropies.tolist()
+    for time in offered.nonzero()[:, 0].tolist():
+        own = held[label_of[time]]
+        if len(own) == slots:
+            worst = max(own, key=entropy_of.__getitem__)
+            if entropy_of[time] >= entropy_of[worst]:
+                continue
+            own.remove(worst)
+            leaves[worst] = time
+        own.append(time)
+        leaves[time] = len(leaves)
+    return torch.tensor(leaves, device=labels.device)
 
-    def offer(self, label: int, entropy: float, feature: Tensor) -> int | None:
-        own = self._entropies[label]
-        slot = own.index(max(own))
-        if entropy >= own[slot]:
-            return None
-        own[slot], self.keys[label, slot], self.filled[label, slot] = entropy, feature, 1
-        return slot
 
-    def affinities(self, feature: Tensor, sharpness: float) -> Tensor:
-        return (sharpness * (self.keys @ feature - 1)).exp() * self.filled
+def _affinities(stream: Tensor, times: Tensor, leaves: Tensor, sharpness: float) -> tuple[Tensor, Tensor]:
+    """The images that are cached at any of these times, and their affinities with each time's image."""
+    arrivals = torch.arange(len(stream), device=stream.device)
+    held = arrivals[(arrivals <= times[-1]) & (leaves > arrivals.clamp(min=times[0]))]
+    is_cached = (held <= times[:, None]) & (times[:, None] < leaves[held])
+    return held, (stream[times] @ stream[held].T).sub_(1).mul_(sharpness).exp_().mul_(is_cached)
 
 
 @register("tda")
@@ -70,42 +83,34 @@ class Tda(LabelsThePool, HasOfficialSetting):
     def _surest_views(self, images: Images, head: Tensor) -> tuple[Tensor, Tensor]:
         """Each image's mean feature over its surest views, and the entropy of their mean prediction."""
         views = torch.stack([images.features(view) for view in (None, *images.views())], dim=1)
-        kept = views.take_along_dim(surest_first(views @ head.T)[:, : max(1, self.views // 10), None], dim=1)
-        return kept.mean(1).cpu(), torch.special.entr((kept @ head.T).softmax(-1).mean(1)).sum(-1).cpu()
+        kept = surest_first(logits := views @ head.T)[:, : max(1, self.views // 10), None]
+        probabilities = logits.take_along_dim(kept, dim=1).softmax(-1).mean(1)
+        return views.take_along_dim(kept, dim=1).mean(1), torch.special.entr(probabilities).sum(-1)
 
     def fit(self, given: Given) -> Fitted:
         pool, head = given.unlabelled, given.zero_shot_head
-        parts = [self._surest_views(pool[start : start + 1024], head) for start in range(0, len(pool), 1024)]
-        features, entropies = map(torch.cat, zip(*parts, strict=True))
-        head = head.cpu()
-        classes, width = head.shape
-        positive, negative = _Cache(classes, _POSITIVE_SLOTS, width), _Cache(classes, _NEGATIVE_SLOTS, width)
-        doubted, labels = (
-            torch.zeros(classes, _NEGATIVE_SLOTS, classes),
-            torch.empty(len(features), dtype=torch.long),
-        )
-        for index in (
-            range(len(features)) if given.is_stream else shuffled(len(features), given.seed, 0).tolist()
-        ):
-            feature = features[index]
-            logits = head @ feature
-            probabilities = logits.softmax(-1)
-            label, entropy = int(logits.argmax()), float(entropies[index])
-            positive.offer(label, entropy, feature)
-            # Nats over a base-2 logarithm, as in the official code.
-            if (
-                0.2 < entropy / math.log2(classes) < 0.5
-                and (slot := negative.offer(label, entropy, feature)) is not None
-            ):
-                doubted[label, slot] = ((probabilities > 0.03) & (probabilities < 1)).float()
-            logits += self.cache_weight * positive.affinities(feature, self.sharpness).sum(-1)
-            labels[index] = (
-                logits
-                - _NEGATIVE_WEIGHT * negative.affinities(feature, 1.0).flatten() @ doubted.flatten(0, 1)
-            ).argmax()
-        return self.labelled(given.unlabelled, labels.to(given.backbone.device), classes)
+        starts, classes = range(0, len(pool), _IMAGES_AT_ONCE), len(head)
+        parts = [self._surest_views(pool[start : start + _IMAGES_AT_ONCE], head) for start in starts]
+        arrival = np.arange(len(pool)) if given.is_stream else shuffled(len(pool), given.seed, 0)
+        order = torch.from_numpy(arrival).to(head.device)
+        stream, entropies = (torch.cat(each)[order] for each in zip(*parts, strict=True))
+        logits = stream @ head.T
+        guesses, probabilities = logits.argmax(-1), logits.softmax(-1)
+        doubted = (probabilities > 0.03) & (probabilities < 1)
+        doubt = entropies / math.log2(classes)  # nats over a base-2 logarithm, as in the official code
+        positive = _leaving_times(guesses, entropies, torch.ones_like(guesses), _POSITIVE_SLOTS)
+        negative = _leaving_times(guesses, entropies, (doubt > 0.2) & (doubt < 0.5), _NEGATIVE_SLOTS)
+        for start in starts:
+            times = torch.arange(start, min(start + _IMAGES_AT_ONCE, len(pool)), device=head.device)
+            part = logits[start : start + _IMAGES_AT_ONCE]
+            held, affinities = _affinities(stream, times, positive, self.sharpness)
+            part.index_add_(1, guesses[held], affinities, alpha=self.cache_weight)
+            held, affinities = _affinities(stream, times, negative, 1.0)
+            part.addmm_(affinities, doubted[held].float(), alpha=-_NEGATIVE_WEIGHT)
+        return self.labelled(pool, logits.argmax(-1)[order.argsort()], classes)
 
     def work(self, size: Size) -> Work:
         return Work(
-            size.images * (0.01 + 1e-7 * size.classes * size.cost.feature_width), state_bytes=16 * size.images
+            2e-9 * size.images * size.classes * (7 * size.cost.feature_width + 2 * size.classes),
+            state_bytes=16 * size.images,
         )

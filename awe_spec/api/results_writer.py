@@ -7,16 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from awe_spec.core.errors import AweSpecError
-from awe_spec.core.workspace import Workspace
 from awe_spec.inputs.spec_inputs import Inputs
 from awe_spec.planning.cell import Cell
 from awe_spec.planning.plan import Plan
-from awe_spec.provenance.judging import lock_of
 from awe_spec.provenance.lock_entries import add_result, start_lock
+from awe_spec.provenance.results_on_file import ResultsOnFile
 from awe_spec.provenance.staleness import Judge
-from awe_spec.results.lock import Lock, stored_lock, write_results
+from awe_spec.results.lock import Lock, write_results
 from awe_spec.results.merging import merged
-from awe_spec.results.rows import Row, added_by_hand, describe_stale, read_rows
+from awe_spec.results.rows import added_by_hand, describe_stale
 from awe_spec.results.timings import Timing, add_timings
 from awe_spec.runtime.precision import precisions_of, refuse_mixed_precision
 from awe_spec.runtime.runners import EndedCells
@@ -31,17 +30,18 @@ _SECONDS_BETWEEN_SAVES = 300
 class ResultsWriter:
     """Collects a run's results, and adds them to those on file."""
 
-    def __init__(self, inputs: Inputs, plan: Plan, workspace: Workspace, store: Store, track: bool) -> None:
+    def __init__(self, inputs: Inputs, plan: Plan, on_file: ResultsOnFile, store: Store, track: bool) -> None:
         """Fails now, before any long work, if earlier results cannot be opened or replaced."""
+        workspace, self._on_file = on_file.workspace, on_file
         workspace.results.mkdir(parents=True, exist_ok=True)
         if not os.access(workspace.results, os.W_OK):
             raise AweSpecError(f"{workspace.results}: is read-only. Make it writable, or run elsewhere.")
         self.lock, self._workspace, self._store = start_lock(inputs, workspace), workspace, store
         self._spec, self._plan, self._is_slice = inputs.spec, plan, bool(inputs.only)
-        earlier = lock_of(inputs.spec, workspace)
+        earlier = on_file.lock()
         if earlier and self._is_slice and inputs.spec.protocol.precision == "auto":
             refuse_mixed_precision(plan, earlier.precisions(), "An earlier run")
-        self._rows_on_file()
+        on_file.rows()
         self._view: MlflowView | None = None
         self._timings: dict[str, Timing] = {}
         self._track, self._logging, self._saved_at = track, True, time.monotonic()
@@ -73,7 +73,7 @@ class ResultsWriter:
             self._timings[result.run_id] = timing
         try:
             if self._view and self._logging:
-                self._view.log(result, self.lock)
+                self._view.log(result, self.lock, timing)
         except AweSpecError as cause:
             log.warning("%s The run goes on, and will try again at its end.", cause)
             self._logging = False
@@ -100,9 +100,9 @@ class ResultsWriter:
     def _write(self, whole: bool) -> tuple[Lock, Path]:
         """A stored result stays until its cell has a newer one, or the `whole` spec has run without it."""
         with self._workspace.mutex(f"results-{self.lock.name}"):
-            lock, earlier = self.lock, stored_lock(self.lock.name, self._workspace)
+            lock, earlier = self.lock, self._on_file.lock()
             added = added_by_hand(
-                self._rows_on_file(), [*lock.results, *(earlier.results if earlier else ())]
+                self._on_file.rows(), [*lock.results, *(earlier.results if earlier else ())]
             )
             done = {each.label for each in lock.results}
             others = [each for each in earlier.results if each.label not in done] if earlier else []
@@ -118,7 +118,3 @@ class ResultsWriter:
             path = write_results(lock, self._workspace, added)
             add_timings(lock.name, self._workspace, self._timings, {each.run_id for each in lock.results})
             return lock, path
-
-    def _rows_on_file(self) -> list[Row]:
-        path = self._workspace.results / f"{self.lock.name}.csv"
-        return read_rows(path) if path.is_file() else []

@@ -14,7 +14,7 @@ from awe_spec.inputs.downloads import bytes_to_download
 from awe_spec.inputs.spec_inputs import Inputs, open_inputs
 from awe_spec.planning.plan import Plan
 from awe_spec.planning.planner import make_plan
-from awe_spec.provenance.judging import lock_of
+from awe_spec.provenance.results_on_file import ResultsOnFile
 from awe_spec.results.lock import Result
 from awe_spec.runtime.estimate import seconds_for
 from awe_spec.runtime.parallel.shards import Shard, agree_on_precision, end_agreement
@@ -65,7 +65,8 @@ def run(
     """
     spec, workspace, only = as_spec(spec), workspace or Workspace(), only or Selection()
     part = None if shard is None else Shard.parse(shard)
-    lock_of(spec, workspace)  # a name that another spec has is refused before any download
+    on_file = ResultsOnFile(spec, workspace)
+    on_file.lock()  # a name that another spec has is refused before any download
     with workspace.in_use(), open_runner(spec, workspace, only, device, ray) as runner:
         inputs = _fetch_inputs(spec, workspace, only, runner)
         plan, store, retention = make_plan(inputs), Store(workspace), Retention(workspace)
@@ -73,7 +74,7 @@ def run(
             agree_on_precision(spec, plan, workspace)
         retention.note_needs(spec, plan, "ray" if ray else plan.device.type, is_slice=bool(only))
         pending = PendingTasks(part.part_of(plan) if part else plan, store)
-        writer = ResultsWriter(inputs, plan, workspace, store, track)
+        writer = ResultsWriter(inputs, plan, on_file, store, track)
         if pending.tasks and not part:
             writer.open_mlflow()
         preflight(

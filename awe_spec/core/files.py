@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -107,11 +108,9 @@ def read_json(path: Path, max_bytes: int = 512 << 20) -> Any:
     """Parse a JSON file. A repeated key is an error, since one of its values would be lost."""
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in result:
-                raise DataError(f"{path}: the key '{key}' appears twice. Keep one.")
-            result[key] = value
+        if len(result := dict(pairs)) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise DataError(f"{path}: the key '{key}' appears twice. Keep one.")
         return result
 
     try:

@@ -23,6 +23,12 @@ def external_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def experiment_name(name: str) -> str:
+    """Databricks takes only a path in its workspace, and every workspace there has the folder /Shared."""
+    on_databricks = (external_uri() or "").partition("://")[0] == "databricks"
+    return os.environ.get("AWE_SPEC_EXPERIMENT_PREFIX", "/Shared/awe-spec-" if on_databricks else "") + name
+
+
 def database_uri(path: Path) -> str:
     """SQLAlchemy decodes the path, so a `%20` or a `?` in a folder's name would lead it elsewhere."""
     return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"

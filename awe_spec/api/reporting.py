@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from awe_spec.reports.chosen_settings import chosen_tables
 from awe_spec.reports.compare import Correctness, Difference, corrected, difference_tables, differences
 from awe_spec.reports.costs import cost_tables
 from awe_spec.reports.dvc_metrics import write_dvc_files
+from awe_spec.reports.findings import findings
 from awe_spec.reports.folder import write_report
 from awe_spec.reports.published import against_published
 from awe_spec.reports.study import Study
@@ -32,11 +34,13 @@ from awe_spec.results.timings import read_timings
 if TYPE_CHECKING:
     import pandas
 
+    from awe_spec.runtime.store import Store
     from awe_spec.spec.fields import Spec
 
 log = logging.getLogger(__name__)
 
-_KINDS = (*formats.BY_SUFFIX, "pdf", "svg", "png", "html")
+_PICTURES = ("pdf", "svg", "png")
+_KINDS = (*formats.BY_SUFFIX, *_PICTURES, "html")
 
 
 @dataclass(frozen=True)
@@ -66,18 +70,28 @@ def report(
     options: TableOptions | None = None,
     figure_titles: bool = True,
     cost: bool = False,
+    mistakes: int = 0,
 ) -> Report:
     """Write tables, figures and a page, by default under registry/reports/.
 
     `source` is a spec or a results file. `kinds` chooses among md, tex, csv, json, pdf, svg, png
     and html; by default all are written. `imported` names other results files to show beside these.
-    `cost` adds tables and a figure of what each model took to make.
+    `cost` adds tables and a figure of what each model took to make. `mistakes` puts so many
+    test images of each test set into the page: those that the leading method got most confidently wrong.
     """
     workspace, kinds = workspace or Workspace(), [kind.lower() for kind in kinds] or _KINDS
     if unknown := [kind for kind in kinds if kind not in _KINDS]:
         raise AweSpecError(f"There is no format '{unknown[0]}'. {suggest(unknown[0], _KINDS)}")
-    study = open_study(source, workspace, [Path(file) for file in imported])
-    sets = {"tables": [*tables(study, options), *chosen_tables(study)]}
+    if mistakes < 0 or (mistakes and "html" not in kinds):
+        raise AweSpecError(
+            "--mistakes takes a number of images to show in the page, and needs the format html."
+        )
+    study, options = (
+        open_study(source, workspace, [Path(file) for file in imported]),
+        options or TableOptions(),
+    )
+    results = tables(study, options)
+    sets = {"tables": [*results, *chosen_tables(study)]}
     timings = read_timings(study.name, workspace) if cost else None
     sets |= {} if timings is None else {"costs": list(cost_tables(study, timings))}
     sets |= {"against-paper": against_published(study)} if against_paper else {}
@@ -88,15 +102,22 @@ def report(
         for kind in kinds
         if kind in formats.BY_SUFFIX
     }
-    if pictures := sorted(
-        {"svg" if kind == "html" else kind for kind in kinds if kind not in formats.BY_SUFFIX}
-    ):
-        from awe_spec.reports.figures.drawing import draw_figures
-        from awe_spec.reports.page import html_page
+    if not formats.BY_SUFFIX.keys() >= set(kinds):
+        from awe_spec.reports.figures.drawing import draw_figures, figure_files
+        from awe_spec.reports.page.building import html_page
+        from awe_spec.reports.page.mistakes import galleries
 
-        figures = draw_figures(study, pictures, figure_titles, timings)
-        contents |= {name: content for name, content in figures.items() if name.rpartition(".")[2] in kinds}
-        contents |= {"index.html": html_page(study, found, figures).encode()} if "html" in kinds else {}
+        drawings = draw_figures(study, figure_titles, timings)
+        contents |= figure_files(drawings, [kind for kind in _PICTURES if kind in kinds])
+        if "html" in kinds:
+            contents["index.html"] = html_page(
+                study,
+                options,
+                found[len(results) :],
+                drawings,
+                findings(study, _stored_correctness(workspace)),
+                galleries(study, mistakes, partial(_predictions, workspace)),
+            ).encode()
     folder = Path(out) if out else workspace.reports / study.name
     edition = digest([study.grid.model_dump(), study.notes, [row.model_dump() for row in study.rows]])[:16]
     write_report(folder, contents, edition, own_folder=folder.resolve().parent == workspace.reports)
@@ -153,18 +174,31 @@ def compare(
 
 
 def _stored_correctness(workspace: Workspace) -> Correctness:
-    from awe_spec.runtime.store import Store
+    @cache
+    def open_store() -> Store | None:
+        """Not before it is needed, since it imports torch."""
+        if not (workspace.tasks.is_dir() or workspace.bundles.is_dir()):
+            return None
+        from awe_spec.runtime.store import Store
 
-    store = Store(workspace)
+        return Store(workspace)
 
     def correct(row: Row) -> NDArray[np.bool] | None:
-        if not (isinstance(row, Result) and row.evaluation and (tensors := store.tensors(row.evaluation))):
+        if not (isinstance(row, Result) and row.evaluation and (store := open_store())):
+            return None
+        if not (tensors := store.tensors(row.evaluation)):
             return None
         # Under the same key, other hardware may have made other predictions.
         same = store.values(row.evaluation)["predictions"] == row.predictions
         return Predictions.stored(tensors).correct if same else None
 
     return correct
+
+
+def _predictions(workspace: Workspace, result: Result) -> pandas.DataFrame:
+    from awe_spec.api.stored_predictions import predictions
+
+    return predictions(result.run_id, workspace)
 
 
 def summary(rows: Sequence[Row], spec: Spec, styled: bool = False) -> str:

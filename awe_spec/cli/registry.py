@@ -12,6 +12,10 @@ from awe_spec.core.units import shots_text
 
 commands = typer.Typer()
 
+RunId = Annotated[
+    str, typer.Argument(help="From the run_id column of a results file. Its first few characters will do.")
+]
+
 
 @commands.command()
 def splits(
@@ -20,11 +24,12 @@ def splits(
     data: Data = None,
     datasets: Annotated[list[str] | None, typer.Option("--dataset", help="Only this dataset.")] = None,
     accept: Annotated[
-        list[str] | None, typer.Option(metavar="DATASET", help="Pin this dataset afresh, as it is now.")
+        list[str] | None,
+        typer.Option(metavar="DATASET", help="Accept that this dataset's images have changed."),
     ] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Check the data and write the k-shot manifests."""
+    """Check the images, and record which ones each seed trains on."""
     loaded = awe_spec.load_spec(spec, overrides or ())
     for name in awe_spec.splits(
         loaded, awe_spec.Workspace(data=data), datasets=datasets or (), accept=accept or ()
@@ -34,7 +39,12 @@ def splits(
 
 @commands.command()
 def verify(
-    target: Annotated[str, typer.Argument(metavar="RUN_ID|SPEC|RESULTS.csv")],
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN_ID|SPEC|RESULTS.csv", help="One result, or all of a spec or results file."
+        ),
+    ],
     sample: Annotated[
         int | None, typer.Option(min=1, help="Check only this many of a spec's results.")
     ] = None,
@@ -46,7 +56,7 @@ def verify(
     device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
-    """Recompute results without the cache, and compare. Exits 1 on a mismatch."""
+    """Compute results again from the images, and check that they match. Exits 1 if not."""
     chosen = awe_spec.load_spec(target, overrides) if overrides else target
     verdicts = awe_spec.verify(
         chosen, awe_spec.Workspace(data=data), sample=sample, tolerance=tolerance, device=device
@@ -77,11 +87,11 @@ def status(
     overrides: Overrides = None,
     data: Data = None,
     stamp: Annotated[
-        Path | None, typer.Option(help="For DVC: a file to change whenever a result is stale.")
+        Path | None, typer.Option(help="For DVC: change this file whenever a result is stale.")
     ] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Say which results are current, which are stale because an input changed, and which are missing."""
+    """Count the results that are current, missing, or stale because an input has changed."""
     from awe_spec.results.rows import describe_stale
 
     chosen = awe_spec.load_spec(source, overrides) if overrides else source
@@ -95,10 +105,10 @@ def status(
 
 @commands.command()
 def lineage(
-    run_id: str,
+    run_id: RunId,
     plugins: Plugins = None,
 ) -> None:
-    """Show everything that a result rested on."""
+    """Show the weights, images, settings and code that a result was computed from."""
     from ruamel.yaml import YAML
 
     for key, value in awe_spec.lineage(run_id).items():
@@ -110,7 +120,7 @@ def lineage(
 
 @commands.command()
 def predictions(
-    run_id: str,
+    run_id: RunId,
     data: Data = None,
     device: Device = "auto",
     plugins: Plugins = None,
@@ -132,7 +142,7 @@ def init(
     pipeline: Annotated[Path, typer.Option(help="The pipeline file to write.")] = Path("dvc.yaml"),
     plugins: Plugins = None,
 ) -> None:
-    """Set this folder up as a study: git, DVC and a pipeline. Repeat it after adding a spec or dataset."""
+    """Set up git and DVC here, so that `dvc repro` runs your specs. Repeat it after adding a spec."""
     stages = awe_spec.init(specs=specs or (), pipeline=pipeline)
     print(f"{pipeline} has the stages {', '.join(stages)}.\nNext: dvc repro {pipeline}")
 
@@ -142,7 +152,7 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Delete stored outputs that no spec needs."""
+    """Free disk space by deleting the cached work that no spec needs."""
     from awe_spec.core.units import size_text
 
     cleaned = awe_spec.clean(dry_run=dry_run)
@@ -153,5 +163,5 @@ def clean(
 def rebuild_mlflow(
     plugins: Plugins = None,
 ) -> None:
-    """Rebuild the MLflow database from the stored results."""
+    """Log to MLflow every stored result that it lacks."""
     print(f"MLflow has all {awe_spec.rebuild_mlflow()} results.")

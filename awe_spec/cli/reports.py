@@ -13,7 +13,10 @@ from awe_spec.cli.options import Data, Overrides, Plugins
 commands = typer.Typer()
 
 Source = Annotated[
-    Path, typer.Argument(metavar="SPEC", help="A spec, or a results CSV file.", show_default=False)
+    Path,
+    typer.Argument(
+        metavar="SPEC", help="The YAML file of an experiment, or a CSV file of results.", show_default=False
+    ),
 ]
 
 
@@ -22,28 +25,46 @@ def report(
     source: Source,
     kinds: Annotated[
         list[str] | None,
-        typer.Option("--format", help="Any of md, tex, csv, json, pdf, svg, png and html. By default all."),
+        typer.Option(
+            "--format", help="Write only this: md, tex, csv, json, pdf, svg, png or html. Repeatable."
+        ),
     ] = None,
     against: Annotated[
         Literal["paper"] | None, typer.Option(help="Set the results beside published figures.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="A folder, in place of registry/reports/NAME.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write to this folder, not registry/reports/NAME.")] = None,
     imported: Annotated[
-        list[Path] | None, typer.Option("--with", help="Another results CSV file, to show as imported.")
+        list[Path] | None,
+        typer.Option("--with", help="Show the results in this CSV file beside yours. Repeatable."),
     ] = None,
     metric: Annotated[
-        str, typer.Option(help="accuracy, balanced_accuracy, top5, nll, ece, or one that a method logged.")
+        str,
+        typer.Option(
+            help="What the tables show: accuracy, balanced_accuracy (the mean over classes), top5, "
+            "nll (negative log-likelihood), ece (calibration error), or a figure that a method logged."
+        ),
     ] = "accuracy",
-    decimals: Annotated[int, typer.Option(help="Of the figures in tables.")] = 2,
+    decimals: Annotated[int, typer.Option(help="How many decimals the tables show.")] = 2,
     columns: Annotated[
-        list[str] | None, typer.Option("--column", help="Keep this column, such as '16 shots'. Repeatable.")
+        list[str] | None,
+        typer.Option("--column", help="Keep only this column, such as '16 shots'. Repeatable."),
     ] = None,
     caption: Annotated[
-        str | None, typer.Option(help="Replaces each table's title, for which {title} stands in it.")
+        str | None, typer.Option(help="A title for each table. Write {title} to include the usual one.")
     ] = None,
     cost: Annotated[
-        bool, typer.Option("--cost", help="Add parameters, arithmetic, time and memory.")
+        bool,
+        typer.Option("--cost", help="Add the parameters, arithmetic, time and memory that each model took."),
     ] = False,
+    mistakes: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Put into the page the N images of each test set that were most confidently wrong. "
+            "Anyone who gets the page gets those images.",
+        ),
+    ] = 0,
     figure_titles: Annotated[bool, typer.Option(help="Put a title above each figure.")] = True,
     overrides: Overrides = None,
     data: Data = None,
@@ -63,6 +84,7 @@ def report(
         options=awe_spec.TableOptions(metric, decimals, columns or (), caption),
         figure_titles=figure_titles,
         cost=cost,
+        mistakes=mistakes,
     )
     print(terminal(made.tables, sys.stdout.isatty()))
     for folder in {file.parent for file in made.files}:
@@ -73,11 +95,16 @@ def report(
 def compare(
     source: Source,
     rest: Annotated[
-        list[str], typer.Argument(metavar="METHOD METHOD | SPEC [METHOD]...", show_default=False)
+        list[str],
+        typer.Argument(
+            metavar="METHOD METHOD | SPEC [METHOD]...",
+            help="Two of its methods, or a second spec or results file to compare it with.",
+            show_default=False,
+        ),
     ],
     plugins: Plugins = None,
 ) -> None:
-    """Give the difference between two methods, or two results files, with a 95% interval."""
+    """Say whether two methods, or two results files, differ in accuracy by more than noise."""
     from awe_spec.reports.formats import terminal
 
     other = rest.pop(0) if Path(rest[0]).suffix.lower() in (".csv", ".yaml", ".yml") else None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from awe_spec.core.units import shots_text
-from awe_spec.reports.study import Pair, Study, pair_name
+from awe_spec.reports.study import Pair, Study, pair_name, subject
 from awe_spec.reports.tables import Entry, Line, Table
 
 
@@ -27,4 +27,5 @@ def chosen_tables(study: Study) -> Iterator[Table]:
                     for name in methods
                 ],
                 ["In brackets, how many seeds chose each combination."],
+                subject=subject([pair]),
             )

@@ -81,27 +81,40 @@ def differences(
     first: Study, method: str, second: Study, other: str, correct: Correctness
 ) -> Iterator[Difference]:
     """For each backbone, number of shots and test set that the two have in common, and for the average."""
-    name = f"{method} - {other}" if method != other else method
     own = [pair for pair in first.own_pairs if pair in second.pairs]
     groups = {f"average of {len(own)}": own} if len(own) > 1 else {}
     groups |= {pair_name(pair): [pair] for pair in first.pairs}
-    pools = [] if first.divides_classes else [pair for pairs in first.parts.values() for pair in pairs]
-    seedless = _is_seedless(first, method) and _is_seedless(second, other)
     for backbone in first.grid.backbones:
-        for dataset, pairs in groups.items():
+        for group in groups.items():
             for k in first.grid.shots[method] if first.uses_shots(method) else second.grid.shots[other]:
-                parts = [_by_seed(first, method, second, other, backbone, pair, k) for pair in pairs]
-                # An average takes only the seeds that every dataset has.
-                if not (seeds := sorted(set.intersection(*map(set, parts)))):
-                    continue
-                paired = [[part[seed] for seed in seeds] for part in parts]
-                values = [
-                    fmean(a.accuracy - b.accuracy for a, b in each) for each in zip(*paired, strict=True)
-                ]
-                same = all(any(a.same_shots or b.same_shots for a, b in each) for each in paired)
-                found = Difference(name, backbone, dataset, k, values, len(seeds) > 1 and same, seedless)
-                # A pool has some images many times, so its entries are no sample to draw from.
-                yield found if pairs[0] in pools else _with_images(found, paired, correct)
+                if found := difference(first, method, second, other, backbone, group, k, correct):
+                    yield found
+
+
+def difference(
+    first: Study,
+    method: str,
+    second: Study,
+    other: str,
+    backbone: str,
+    group: tuple[str, Sequence[Pair]],
+    k: int,
+    correct: Correctness,
+) -> Difference | None:
+    """Over a named group of test sets. None if the two have no seed in common there."""
+    (dataset, pairs), name = group, f"{method} - {other}" if method != other else method
+    parts = [_by_seed(first, method, second, other, backbone, pair, k) for pair in pairs]
+    # An average takes only the seeds that every dataset has.
+    if not (seeds := sorted(set.intersection(*map(set, parts)))):
+        return None
+    paired = [[part[seed] for seed in seeds] for part in parts]
+    values = [fmean(a.accuracy - b.accuracy for a, b in each) for each in zip(*paired, strict=True)]
+    same = all(any(a.same_shots or b.same_shots for a, b in each) for each in paired)
+    seedless = _is_seedless(first, method) and _is_seedless(second, other)
+    found = Difference(name, backbone, dataset, k, values, len(seeds) > 1 and same, seedless)
+    # A pool has some images many times, so its entries are no sample to draw from.
+    is_pool = not first.divides_classes and any(pairs[0] in each for each in first.parts.values())
+    return found if is_pool else _with_images(found, paired, correct)
 
 
 def _with_images(found: Difference, paired: list[list[tuple[Row, Row]]], correct: Correctness) -> Difference:

@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from statistics import fmean, harmonic_mean, stdev
 from typing import get_args
 
 from awe_spec.core.errors import first_few
-from awe_spec.results.lock import Grid, Lock
+from awe_spec.results.lock import Grid, Lock, Result
+from awe_spec.results.metrics import METRICS
 from awe_spec.results.rows import LabelsUsed, Row, describe_stale
 
 Pair = tuple[str, str]
@@ -21,6 +23,8 @@ MARKS = {
     SAME_SHOTS: "every seed had the same shots, as a dataset has no others, so the spread is too small",
     TUNED: "the method's constants were chosen on this dataset, which flatters it",
 }
+AVERAGES = "/averages"
+"""The `subject` of several test sets. No dataset's name has a slash."""
 _LABEL_ORDER = get_args(LabelsUsed)
 
 
@@ -80,10 +84,12 @@ class Study:
         self.rows = [row for row in rows if not row.stale]
         self.rows += self._admit(added, "added by hand") + self._admit(imported, "imported")
         self._by_label = {row.label: row for row in self.rows}
+        self._measured = {row.label: row.measured() for row in self.rows}
+        self._summary = cache(self._summarise)  # tables, figures and findings ask for the same ones
         self._stale_cells = Counter(row.label[:5] for row in self.stale if self.grid.has(row))
-        self._by_method: dict[str, list[Row]] = defaultdict(list)
-        for row in (*self.rows, *self.stale):
-            self._by_method[row.method].append(row)
+        every = sorted([*self.rows, *self.stale], key=lambda row: _LABEL_ORDER.index(row.labels_used))
+        self._labels_used = {row.method: row.labels_used for row in every}  # the most that any row used
+        self._transductive = {row.method for row in every if row.transductive}
 
     def _admit(self, added: Sequence[Row], origin: str) -> list[Row]:
         """Give added rows lines of their own, where the tables have their backbone and dataset."""
@@ -110,6 +116,12 @@ class Study:
     @property
     def methods(self) -> list[str]:
         return list(self.grid.shots)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those that any row has, the built-in ones first."""
+        present = dict.fromkeys(name for each in self._measured.values() for name in each)
+        return sorted(present, key=lambda name: name not in METRICS)
 
     @property
     def own_pairs(self) -> list[Pair]:
@@ -175,6 +187,11 @@ class Study:
         self, backbone: str, pairs: Sequence[Pair], method: str, shots: int, metric: str = "accuracy"
     ) -> Summary | None:
         """None where the spec does not ask for the cell, or its results have no such metric."""
+        return self._summary(backbone, tuple(pairs), method, shots, metric)
+
+    def _summarise(
+        self, backbone: str, pairs: Sequence[Pair], method: str, shots: int, metric: str
+    ) -> Summary | None:
         if self.uses_shots(method) and shots not in self.grid.shots[method]:
             return None
         if not all(self.grid.applies(method, *pair) for pair in pairs):
@@ -182,7 +199,7 @@ class Study:
         stored = [row for pair in pairs for row in self.cell_rows(backbone, pair, method, shots)]
         rows, by_seed = [], defaultdict(list)
         for row in stored:
-            if (value := row.measured().get(metric)) is not None:
+            if (value := self._measured[row.label].get(metric)) is not None:
                 rows.append(row)
                 by_seed[row.seed].append(value)
         if stored and not rows:
@@ -220,12 +237,21 @@ class Study:
         return replace(whole, mean=float(harmonic_mean(means)), spread=None) if min(means) >= 0 else None
 
     def labels(self, method: str) -> str:
-        rows = self._by_method[method]
-        if not rows:
+        """Which labels the method used, and where its rows came from if not from this spec."""
+        if method not in self._labels_used:
             return "not run"
-        used = max((row.labels_used for row in rows), key=_LABEL_ORDER.index)
-        transductive = ", transductive" if any(row.transductive for row in rows) else ""
-        return used + transductive + (f", {self._origins[method]}" if method in self._origins else "")
+        transductive = ", transductive" if method in self._transductive else ""
+        origin = f", {self._origins[method]}" if method in self._origins else ""
+        return self._labels_used[method] + transductive + origin
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """For each method that starts from a model fitted on another dataset, that dataset if it is known."""
+        return {
+            row.method: row.started_from.get("dataset", "") if isinstance(row, Result) else ""
+            for row in self.rows
+            if "source" in row.labels_used or (isinstance(row, Result) and row.started_from)
+        }
 
     def is_ranked(self, method: str) -> bool:
         return not self.is_oracle(method) and not self.is_foreign(method)
@@ -235,12 +261,18 @@ class Study:
         return method in self._origins
 
     def is_oracle(self, method: str) -> bool:
-        return any(row.labels_used in ("shots+val", "test") for row in self._by_method[method])
+        return self._labels_used.get(method) in ("shots+val", "test")
 
 
 def pair_name(pair: Pair) -> str:
     dataset, eval_set = pair
     return eval_set if eval_set.partition("/")[0] == dataset else f"{dataset} to {eval_set}"
+
+
+def subject(pairs: Iterable[Pair]) -> str:
+    """The dataset whose test images these are, or `AVERAGES`. The page's reader chooses among subjects."""
+    names = {eval_set.partition("/")[0] for _, eval_set in pairs}
+    return names.pop() if len(names) == 1 else AVERAGES
 
 
 def _grid_seen(rows: Sequence[Row]) -> Grid:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from awe_spec.core.errors import AweSpecError, suggest
 from awe_spec.core.units import shots_text
-from awe_spec.reports.study import MARKS, Study, Summary
+from awe_spec.reports.study import MARKS, Study, Summary, subject
 from awe_spec.results.metrics import METRICS
 
 _HARMONIC = "HM"
@@ -50,6 +50,8 @@ class Table:
     notes: list[str]
     name: str = ""
     """What its LaTeX label is made from, if not its title."""
+    subject: str = ""
+    """The dataset that it is about, or `AVERAGES`. Empty if it goes with any."""
 
 
 @dataclass(frozen=True)
@@ -72,44 +74,52 @@ class Column(Protocol):
         """A method's figure in this column."""
 
 
+class _Layout(NamedTuple):
+    title: str
+    columns: Mapping[str, Column]
+    """By heading."""
+    subject: str = ""
+
+
 def tables(study: Study, options: TableOptions | None = None) -> list[Table]:
     """Every table of a study, in the order in which they are shown."""
     options, layouts = options or TableOptions(), list(_layouts(study))
-    metrics = dict.fromkeys([*METRICS, *(name for row in study.rows for name in row.measured())])
+    metrics = dict.fromkeys([*METRICS, *study.metrics])
     if options.metric not in metrics:
         raise AweSpecError(f"There is no metric '{options.metric}'. {suggest(options.metric, metrics)}")
-    headings = dict.fromkeys(heading for _, columns in layouts for heading in columns)
+    headings = dict.fromkeys(heading for layout in layouts for heading in layout.columns)
     if unknown := [heading for heading in options.columns if heading not in headings]:
         raise AweSpecError(f"No table has a column '{unknown[0]}'. {suggest(unknown[0], headings)}")
     if not 0 <= options.decimals <= _MAX_DECIMALS:
         raise AweSpecError(f"Tables can have 0 to {_MAX_DECIMALS} decimals, not {options.decimals}.")
     return [
-        _table(study, title, kept, options)
-        for title, columns in layouts
+        _table(study, _Layout(title, kept, about), options)
+        for title, columns, about in layouts
         if (kept := {name: columns[name] for name in options.columns or columns if name in columns})
     ]
 
 
-def _layouts(study: Study) -> Iterator[tuple[str, Mapping[str, Column]]]:
-    """Each table's title, and its columns by heading."""
+def _layouts(study: Study) -> Iterator[_Layout]:
+    """No column holds two backbones, so nothing is ever ranked across them."""
     groups, summary = study.groups(), study.summary
     for backbone in study.grid.backbones:
         yield from _class_part_layouts(study, backbone)
         for name, pairs in groups.items() if study.shots else ():
             by_shots = {shots_text(k): partial(summary, backbone, pairs, shots=k) for k in study.shots}
-            yield f"{name}, {backbone}", by_shots
+            yield _Layout(f"{name}, {backbone}", by_shots, subject(pairs))
         if not study.shots:
             average_last = sorted(groups, key=lambda name: len(groups[name]))
             by_set = {name: partial(summary, backbone, groups[name], shots=0) for name in average_last}
-            yield f"Without shots, {backbone}", by_set
+            yield _Layout(f"Without shots, {backbone}", by_set)
     for k in (study.shots or [0]) if len(study.grid.backbones) > 1 else ():
         by_backbone = {
             name: partial(summary, name, study.own_pairs, shots=k) for name in study.grid.backbones
         }
-        yield f"{study.headline[0]} by backbone" + (f", k = {k}" if k else ""), by_backbone
+        title = f"{study.headline[0]} by backbone" + (f", k = {k}" if k else "")
+        yield _Layout(title, by_backbone, subject(study.own_pairs))
 
 
-def _class_part_layouts(study: Study, backbone: str) -> Iterator[tuple[str, Mapping[str, Column]]]:
+def _class_part_layouts(study: Study, backbone: str) -> Iterator[_Layout]:
     """Base, New and their harmonic mean side by side, for the average and for each dataset."""
     datasets = list(study.grid.eval_sets) if study.divides_classes else []
     chosen = {f"Average of {len(datasets)} datasets": datasets} if len(datasets) > 1 else {}
@@ -123,10 +133,12 @@ def _class_part_layouts(study: Study, backbone: str) -> Iterator[tuple[str, Mapp
                 part: partial(study.summary, backbone, pairs, shots=k) for part, pairs in parts.items()
             }
             columns[_HARMONIC] = partial(study.harmonic_summary, backbone, list(parts.values()), shots=k)
-            yield ", ".join([name, backbone, *([shots_text(k)] if k else [])]), columns
+            title = ", ".join([name, backbone, *([shots_text(k)] if k else [])])
+            yield _Layout(title, columns, subject(pair for pairs in parts.values() for pair in pairs))
 
 
-def _table(study: Study, title: str, columns: Mapping[str, Column], options: TableOptions) -> Table:
+def _table(study: Study, layout: _Layout, options: TableOptions) -> Table:
+    title, columns, about = layout
     methods = sorted(study.methods, key=study.is_ranked, reverse=True)
     cells = {name: [column(name, metric=options.metric) for column in columns.values()] for name in methods}
     plain = [name for name in methods if study.is_ranked(name)]
@@ -152,11 +164,14 @@ def _table(study: Study, title: str, columns: Mapping[str, Column], options: Tab
     if _HARMONIC in columns:
         notes.append(f"{_HARMONIC}: the harmonic mean over the parts of the classes.")
     caption = title if options.caption is None else options.caption.replace("{title}", title)
-    return Table(caption, list(columns), lines, notes + study.notes, name=f"{title}, {options.metric}")
+    return Table(caption, list(columns), lines, notes + study.notes, f"{title}, {options.metric}", about)
 
 
 def _ranks(column: Mapping[str, Summary | None], options: TableOptions) -> dict[str, int]:
-    """The best and second-best methods. They are compared as printed, so equal figures get equal marks."""
+    """The best and second-best methods, compared as printed.
+
+    As in a race, two that tie for first leave no second place. Whatever beats nothing gets no mark.
+    """
     if options.metric not in METRICS:  # nothing says which way a logged metric is better
         return {}
     figures = {
@@ -164,9 +179,12 @@ def _ranks(column: Mapping[str, Summary | None], options: TableOptions) -> dict[
         for name, each in column.items()
         if each and each.mean is not None and each.complete
     }
-    best_first = sorted(set(figures.values()), reverse=METRICS[options.metric].higher_is_better)
-    podium = best_first[: min(2, len(figures) - 1)]
-    return {name: podium.index(figure) + 1 for name, figure in figures.items() if figure in podium}
+    best_first = sorted(figures.values(), reverse=METRICS[options.metric].higher_is_better)
+    return {
+        name: best_first.index(figure) + 1
+        for name, figure in figures.items()
+        if figure in best_first[:2] and figure != best_first[-1]
+    }
 
 
 def _notes(study: Study, shown: Sequence[Summary], metric: str) -> list[str]:
@@ -184,6 +202,10 @@ def _notes(study: Study, shown: Sequence[Summary], metric: str) -> list[str]:
         notes.append("Rows that were added by hand or imported are not ranked.")
     if any("transductive" in study.labels(method) for method in study.methods):
         notes.append("Transductive methods saw the test images, without their labels.")
+    notes += [
+        f"{method} starts from a model fitted on labelled images of {dataset or 'another dataset'} (source)."
+        for method, dataset in study.sources.items()
+    ]
     return notes
 
 

@@ -12,6 +12,7 @@ from scipy import stats
 import awe_spec
 from awe_spec.core.errors import AweSpecError
 from awe_spec.reports import formats
+from awe_spec.reports.findings import findings
 from awe_spec.reports.statistics import interval
 from awe_spec.reports.study import Study
 from awe_spec.reports.tables import tables
@@ -80,6 +81,66 @@ def test_the_backbone_and_label_free_layouts():
     first, _, across = tables(Study("s", rows))
     assert (first.columns, across.columns) == (["x", "y", "Average of 2 datasets"], ["B", "C"])
     assert first.lines[0].labels == "none, transductive"
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "ranks"),
+    [
+        ([80, 80, 70], [1, 1, 0]),
+        ([80, 80, 70, 60], [1, 1, 0, 0]),
+        ([80, 70, 70, 60], [1, 2, 2, 0]),
+        ([80, 70, 70], [1, 0, 0]),
+        ([80, 80], [0, 0]),
+    ],
+)
+def test_ties_share_a_place_and_the_last_has_none(accuracies, ranks):
+    rows = [
+        row for name, value in zip("abcd", accuracies, strict=False) for row in rows_of(name, {"x": [value]})
+    ]
+    assert [line.entries[0].rank for line in tables(Study("s", rows))[0].lines] == ranks
+
+
+def test_nothing_is_ranked_across_backbones():
+    """The worse method on the strong backbone beats the better one on the weak backbone."""
+    accuracies = {("weak", "a"): 50, ("weak", "b"): 40, ("strong", "a"): 80, ("strong", "b"): 90}
+    study = Study(
+        "s",
+        [
+            row
+            for (backbone, name), value in accuracies.items()
+            for row in rows_of(name, {"x": [value]}, backbone=backbone)
+        ],
+    )
+    ranks = [[[entry.rank for entry in line.entries] for line in table.lines] for table in tables(study)]
+    assert ranks == [[[0], [1]], [[1], [0]], [[0, 1], [1, 0]]]
+    leaders = {each.title: each.leads[0].leader for each in findings(study, lambda _: None)}
+    assert leaders == {"x, strong": "b", "x, weak": "a"}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "more", "sentence", "verdict"),
+    [
+        ([70, 72, 76], {}, "leads with 83.00%, 10.33 points ahead of b.", "Beyond noise (+8.9 to +11.8)."),
+        ([82, 81, 83], {}, "leads with 83.00%, 1.00 points ahead of b.", "Within noise (-6.5 to +8.5)."),
+        ([87, 82, 80], {}, "ties with b at 83.00%.", ""),
+        ([70, 72], {}, "leads with 81.00%, 10.00 points ahead of b.", "It takes 3 seeds"),
+        (
+            [70, 72, 76],
+            {"same_shots": True},
+            "leads with 83.00%, 10.33 points ahead of b§.",
+            "Every seed had",
+        ),
+    ],
+)
+def test_findings_say_whether_a_lead_is_noise(theirs, more, sentence, verdict):
+    rows = [
+        *rows_of("a", {"x": [80, 82, 87][: len(theirs)]}),
+        *rows_of("b", {"x": theirs}, **more),
+        *rows_of("oracle", {"x": [99] * len(theirs)}, labels="shots+val"),
+    ]
+    ((lead,),) = (each.leads for each in findings(Study("s", rows), lambda _: None))
+    assert (lead.leader, lead.sentence, lead.is_clear) == ("a", sentence, verdict.startswith("Beyond"))
+    assert lead.verdict.startswith(verdict) and bool(lead.verdict) == bool(verdict)
 
 
 def test_names_stay_text(tmp_path):

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from awe_spec.reports.figures.style import line_style, panels, shots_axis, with_legend
-from awe_spec.reports.study import CAPPED, Study
+from awe_spec.reports.figures.style import BAND, line_style, panels, shots_axis, with_legend
+from awe_spec.reports.study import CAPPED, Study, subject
 
 
 def accuracy_figure(study: Study, backbone: str) -> Figure | None:
@@ -12,7 +12,11 @@ def accuracy_figure(study: Study, backbone: str) -> Figure | None:
     if not study.shots:
         return None
     groups = study.groups()
-    figure, axes = panels(list(groups), f"{backbone}: mean ± standard deviation over seeds")
+    figure, axes = panels(
+        list(groups),
+        f"{backbone}: mean ± standard deviation over seeds",
+        subjects=[subject(pairs) for pairs in groups.values()],
+    )
     for panel, (title, pairs) in zip(axes, groups.items(), strict=True):
         for method in study.methods:
             shots = study.grid.shots[method] if study.uses_shots(method) else study.shots
@@ -26,9 +30,8 @@ def accuracy_figure(study: Study, backbone: str) -> Figure | None:
                 panel.axhline(mean[0], **style)
             else:
                 panel.plot(shots, mean, **style)
-            panel.fill_between(
-                shots, mean - spread, mean + spread, color=style["color"], alpha=0.1, linewidth=0
-            )
+            band = {"color": style["color"], "alpha": 0.1, "linewidth": 0, "label": BAND + method}
+            panel.fill_between(shots, mean - spread, mean + spread, **band)
             if not study.is_oracle(method) and any(each and CAPPED in each.marks for each in cells):
                 panel.set_title(f"{title} (capped)")
         shots_axis(panel, study.shots)

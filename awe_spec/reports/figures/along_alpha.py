@@ -21,7 +21,9 @@ def robustness_figure(family: Family) -> Figure | None:
     }
     if not shifted:
         return None
-    figure, axes = panels(list(shifted), f"{family.name}, {family.backbone}: alpha from 0 to 1")
+    figure, axes = panels(
+        list(shifted), f"{family.name}, {family.backbone}: alpha from 0 to 1", subjects=list(shifted)
+    )
     for panel, (dataset, eval_sets) in zip(axes, shifted.items(), strict=True):
         for k in family.shots:
             curves = [
@@ -47,10 +49,12 @@ def curves_figure(family: Family) -> Figure | None:
     ]
     if not pairs:
         return None
+    titles = [dataset for dataset, _ in pairs for _ in range(2)]
     figure, axes = panels(
-        [dataset for dataset, _ in pairs for _ in range(2)],
+        titles,
         f"{family.name}, {family.backbone}: mean over seeds",
         across=2 if len(pairs) < 3 else 4,
+        subjects=titles,
     )
     measures = {"accuracy": "Accuracy (%)", "loss": "Cross-entropy"}
     for panel, (pair, measure) in zip(

@@ -23,7 +23,8 @@ def heat_map_figure(family: Family) -> Figure | None:
     )
     if role is None or not family.rules:
         return None
-    figure, axes = panels([dataset for dataset, _ in study.own_pairs], f"{family.backbone}: mean over seeds")
+    datasets = [dataset for dataset, _ in study.own_pairs]
+    figure, axes = panels(datasets, f"{family.backbone}: mean over seeds", subjects=datasets)
     for panel, pair in zip(axes, study.own_pairs, strict=True):
         curves = [family.curve(role, "accuracy", pair, k) for k in shots]
         lost = np.array([each[1].max() - each[1] if each else np.full(11, np.nan) for each in curves]).T
@@ -41,7 +42,7 @@ def heat_map_figure(family: Family) -> Figure | None:
             panel.plot(
                 family.alphas(method, [pair]),
                 **line_style(study, method),
-                path_effects=[withStroke(linewidth=2.6, foreground="white")],
+                path_effects=[withStroke(linewidth=2.2, foreground="white")],
             )
         panel.set_xticks(range(len(shots)), map(str, shots))
         panel.set(xlabel="Shots per class", ylabel="Alpha")

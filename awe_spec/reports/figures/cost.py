@@ -1,8 +1,10 @@
 """Accuracy against what it cost."""
 
+import math
 from collections.abc import Mapping
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from awe_spec.reports.costs import COSTS, mean_cost
 from awe_spec.reports.figures.style import line_style, panels, with_legend
@@ -34,5 +36,22 @@ def cost_figure(study: Study, backbone: str, timings: Mapping[str, Timing]) -> F
         # Costs span many powers of ten, and some are 0.
         if (paid := [value for value in spent if value]) and max(paid) > 20 * min(paid):
             panel.set_xscale("symlog", linthresh=min(paid))
+            panel.set_xticks([0] * (0 in spent) + _powers_of_ten(min(paid), max(paid)))
+            panel.minorticks_off()
+        else:  # from 0, or a trifling difference would fill the panel
+            panel.set_xlim(-0.04 * max(paid, default=1), 1.06 * max(paid, default=1))
+            panel.locator_params("x", nbins=4)
+        panel.xaxis.set_major_formatter(lambda value, _: _short(value))
         panel.set(xlabel=name, ylabel="Test accuracy (%)")
     return with_legend(figure)
+
+
+def _powers_of_ten(least: float, most: float) -> list[float]:
+    """At most four, which with 0 is as many as fit under a panel."""
+    powers = range(math.ceil(math.log10(least)), math.ceil(math.log10(most)) + 1)
+    return [10.0**power for power in powers[:: math.ceil(len(powers) / 4)]]
+
+
+def _short(value: float) -> str:
+    """As in `0.01` or `150k`. Matplotlib's own labels for powers need formulas, which are switched off."""
+    return EngFormatter(sep="")(value) if value >= 1000 else f"{value:g}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -22,34 +23,87 @@ _OF_A_FAMILY = {
     "robustness": robustness_figure,
     "curves": curves_figure,
 }
+# For each kind of figure, its heading and how to read it.
+_CAPTIONS = {
+    "accuracy": (
+        "Accuracy against shots",
+        "Shading is one standard deviation over seeds. Dotted lines use no shots, and dashed lines use "
+        "validation labels.",
+    ),
+    "cost": ("Accuracy against cost", "Further up and to the left is better."),
+    "sensitivity": (
+        "Accuracy against each setting",
+        "A line is the mean over any other settings, and its shading is their range.",
+    ),
+    "alpha": (
+        "The alpha that each rule chose",
+        "The darker the background, the more accuracy that alpha loses against the best one.",
+    ),
+    "rules": (
+        "What each rule's alpha costs",
+        "The first panel has the chosen alpha. The second has the accuracy gained or lost by that choice.",
+    ),
+    "robustness": (
+        "Accuracy on shifted test sets",
+        "Each line runs from zero-shot (alpha 0) to the trained model (alpha 1).",
+    ),
+    "curves": (
+        "Accuracy and loss along alpha",
+        "Solid lines are on the test images, and dashed lines on the shots that were trained on.",
+    ),
+}
+
+
+class Drawing(NamedTuple):
+    """A figure that has been laid out, with the words that go with it."""
+
+    stem: str
+    """Its files' name, without the suffix."""
+    heading: str
+    caption: str
+    figure: Figure
 
 
 def draw_figures(
-    study: Study, suffixes: Sequence[str], titles: bool = True, timings: Mapping[str, Timing] | None = None
-) -> dict[str, bytes]:
-    """File contents by file name. Costs are drawn only if `timings` is given."""
-    files: dict[str, bytes] = {}
+    study: Study, titles: bool = True, timings: Mapping[str, Timing] | None = None
+) -> list[Drawing]:
+    """Costs are drawn only if `timings` is given."""
+    drawings: dict[str, Drawing] = {}
     with matplotlib.rc_context(RC):
-        for name, figure in _figures(study, timings):
-            stem = re.sub(r"[^\w+-]+", "-", name).strip("-")[:120]
+        for kind, names, figure in _figures(study, timings):
             if figure is None:
                 continue
+            stem = re.sub(r"[^\w+-]+", "-", "-".join([kind, *names])).strip("-")[:120]
+            while stem in drawings:
+                stem += "_"
+            heading, reading = _CAPTIONS[kind]
+            caption = f"{figure.get_suptitle()}. {reading}"
+            drawings[stem] = Drawing(stem, ", ".join([heading, *names]), caption, figure)
             if not titles:
                 figure.suptitle("")
             lay_out(figure)
-            for suffix in suffixes:
-                files[f"{stem}{'_' * (f'{stem}.{suffix}' in files)}.{suffix}"] = render(figure, suffix)
-    return files
+    return list(drawings.values())
 
 
-def _figures(study: Study, timings: Mapping[str, Timing] | None) -> Iterator[tuple[str, Figure | None]]:
+def figure_files(drawings: Sequence[Drawing], suffixes: Sequence[str]) -> dict[str, bytes]:
+    """File contents by file name."""
+    with matplotlib.rc_context(RC):
+        return {
+            f"{each.stem}.{suffix}": render(each.figure, suffix) for each in drawings for suffix in suffixes
+        }
+
+
+def _figures(
+    study: Study, timings: Mapping[str, Timing] | None
+) -> Iterator[tuple[str, list[str], Figure | None]]:
+    """Each figure's kind, and the names that tell it from others of that kind."""
     for backbone in study.grid.backbones:
-        ending = f"-{backbone}" if len(study.grid.backbones) > 1 else ""
-        yield f"accuracy{ending}", accuracy_figure(study, backbone)
+        ending = [backbone] if len(study.grid.backbones) > 1 else []
+        yield "accuracy", ending, accuracy_figure(study, backbone)
         if timings is not None:
-            yield f"cost{ending}", cost_figure(study, backbone, timings)
+            yield "cost", ending, cost_figure(study, backbone, timings)
         for name in study.grid.setting_grids:
-            yield f"sensitivity-{name}{ending}", sensitivity_figure(study, backbone, name)
+            yield "sensitivity", [name, *ending], sensitivity_figure(study, backbone, name)
         for family in families(study, backbone):
             for kind, draw in _OF_A_FAMILY.items():
-                yield f"{kind}-{family.name}{ending}", draw(family)
+                yield kind, [family.name, *ending], draw(family)

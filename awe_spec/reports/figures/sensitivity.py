@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 from awe_spec.reports.figures.style import panels, shots_style, with_legend
 from awe_spec.reports.study import Study
 
+_CHARACTERS_ACROSS = 30  # as many as fit under a panel
+
 
 def sensitivity_figure(study: Study, backbone: str, name: str) -> Figure:
     """A panel for each setting. The line is the mean over the other settings, and the band their range."""
@@ -26,6 +28,7 @@ def sensitivity_figure(study: Study, backbone: str, name: str) -> Figure:
             panel.fill_between(
                 places, means.min(1), means.max(1), color=style["color"], alpha=0.1, linewidth=0
             )
-        panel.set_xticks(range(len(values)), values)
+        crowded = len(values) * max(map(len, values)) > _CHARACTERS_ACROSS
+        panel.set_xticks(range(len(values)), values, rotation=45 if crowded else 0)
         panel.set(xlabel=setting, ylabel="Test accuracy (%)")
     return with_legend(figure)

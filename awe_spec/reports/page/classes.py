@@ -1,56 +1,30 @@
-"""One self-contained HTML page with the tables, figures, classes and provenance."""
+"""Each class's accuracy, and which classes are taken for which."""
 
-import base64
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
-from awe_spec.reports.study import Study, pair_name
-from awe_spec.reports.tables import Table
+from awe_spec.core.units import shots_text
+from awe_spec.reports.study import pair_name, subject
 from awe_spec.results.lock import Lock, Result
 
 _MATRIX_CLASSES = 10  # up to here, the lock holds every confusion
 _MISTAKES_SHOWN = 15
 
 
-def html_page(study: Study, tables: Sequence[Table], figures: Mapping[str, bytes]) -> str:
-    """Figures go in as images, and the page has no script, so no name can become markup."""
-    template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(
-        Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    )
-    images = {
-        name.removesuffix(".svg"): base64.b64encode(content).decode()
-        for name, content in figures.items()
-        if name.endswith(".svg")
-    }
-    by_set = defaultdict(list)
-    for row in sorted([*study.rows, *study.stale], key=lambda row: row.label):
-        by_set[f"{pair_name((row.dataset, row.eval_set))}, {row.backbone}"].append(row)
-    return template.render(
-        study=study,
-        tables=tables,
-        images=images,
-        rows=by_set,
-        classes=list(_class_sections(study.lock)) if study.lock else [],
-    )
-
-
-def _class_sections(lock: Lock) -> Iterator[dict[str, Any]]:
+def class_sections(lock: Lock) -> Iterator[dict[str, Any]]:
     """For each test set, every method at its largest number of shots, summed over seeds."""
     groups: dict[tuple[str, str, str], dict[str, list[Result]]] = defaultdict(dict)
     for result in sorted(lock.results, key=lambda each: each.shots):
-        kept = groups[result.label[:3]].get(result.method, [])
-        groups[result.label[:3]][result.method] = [
-            *(each for each in kept if each.shots == result.shots),
-            result,
-        ]
+        kept = groups[result.label[:3]].setdefault(result.method, [])
+        if kept and kept[0].shots < result.shots:
+            kept.clear()
+        kept.append(result)
     for (backbone, dataset, eval_set), methods in sorted(groups.items()):
         pinned = lock.datasets[eval_set]
         yield {
             "title": f"{pair_name((dataset, eval_set))}, {backbone}",
+            "subject": subject([(dataset, eval_set)]),
             "names": pinned.classes,
             "methods": [
                 _method_view(methods[name], pinned.test_sizes) for name in lock.grid.shots if name in methods
@@ -70,7 +44,8 @@ def _method_view(results: list[Result], sizes: list[int]) -> dict[str, Any]:
     }
     labels = range(len(sizes))
     return {
-        "name": results[0].method + (f", k = {results[0].shots}" if results[0].shots else ""),
+        "name": results[0].method,
+        "shots": shots_text(results[0].shots) if results[0].shots else "",
         "accuracy": [share.get((label, label)) for label in labels],
         "matrix": [[share.get((true, guess), 0) for guess in labels] for true in labels]
         if len(sizes) <= _MATRIX_CLASSES

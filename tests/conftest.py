@@ -11,6 +11,7 @@ from awe_spec.cli.main import main
 from tests.support import stand_ins
 from tests.support.data_root import write_data_root
 from tests.support.lab import Lab
+from tests.support.servers import warm_commands
 
 if os.environ.get("PYTEST_XDIST_WORKER"):  # each worker, and what it starts, keeps to one core
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -72,6 +73,18 @@ def tracked_lab(lab, empty_database) -> Lab:
     """Starts with an empty MLflow database, since making one takes seconds."""
     shutil.copy(empty_database, lab.root)
     return lab
+
+
+@pytest.fixture(scope="session")
+def warm_folder(tmp_path_factory):
+    with warm_commands(folder := tmp_path_factory.mktemp("warm")):
+        yield folder
+
+
+@pytest.fixture
+def warm_cli(warm_folder, monkeypatch):
+    """In `Lab.shell`, and in what that starts, `awe-spec` does not wait for torch to be imported."""
+    monkeypatch.setattr(Lab, "commands", (warm_folder, *Lab.commands))
 
 
 @pytest.fixture

@@ -169,7 +169,7 @@ def test_compare_reads_the_stored_predictions(lab):
     assert "not stored here" in awe_spec.compare(spec, ["lp", "zero-shot"]).tables[0].notes[3]
 
 
-def test_a_study_goes_from_one_spec_and_a_plugin_file_to_latex(lab):
+def test_a_study_goes_from_one_spec_and_a_plugin_file_to_latex(lab, warm_cli):
     write_five(lab)
     (lab.root / "mine.py").write_text(PLUGIN)
     (lab.root / "paper.csv").write_text(

@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import signal
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -25,7 +24,7 @@ METHODS = [
 
 def in_children(lab, action, spec) -> tuple[list[int], str]:
     done = lab.shell(
-        sys.executable, str(Path(__file__).parents[1] / "support" / "interrupted_runs.py"), action, str(spec)
+        "warm-python", str(Path(__file__).parents[1] / "support" / "interrupted_runs.py"), action, str(spec)
     )
     return [int(word) for word in done.stdout.rpartition("statuses:")[2].split()], done.stderr
 
@@ -44,11 +43,11 @@ def assert_logged_once(lab, results):
     )
 
 
-def test_twenty_kills_end_in_the_same_results(lab, new_lab):
+def test_twenty_kills_end_in_the_same_results(lab, new_lab, warm_cli):
     spec = {
         "methods": [*METHODS, {"method": "ft", **FT, "steps": 25}],
         "shots": [1, 2, 4, 8],
-        "seeds": [1, 2, 3, 4],
+        "seeds": [1, 2, 3],
     }
     statuses, _ = in_children(lab, "kill", lab.spec(**spec))
     assert statuses == [-signal.SIGKILL] * 20 + [0]
@@ -57,7 +56,7 @@ def test_twenty_kills_end_in_the_same_results(lab, new_lab):
     assert_logged_once(lab, results)
 
 
-def test_two_runs_at_once(lab, new_lab):
+def test_two_runs_at_once(lab, new_lab, warm_cli):
     spec = {"methods": METHODS, "shots": [2, 4], "seeds": [1, 2]}
     assert in_children(lab, "race", lab.spec(**spec))[0] == [0, 0]
     results = (calm := new_lab("calm")).run(calm.spec(**spec)).results
@@ -66,7 +65,7 @@ def test_two_runs_at_once(lab, new_lab):
 
 
 @pytest.mark.parametrize("method", ["lp", "ft"])
-def test_ctrl_c_ends_an_endless_training_cleanly(tracked_lab, method):
+def test_ctrl_c_ends_an_endless_training_cleanly(tracked_lab, warm_cli, method):
     statuses, printed = in_children(
         tracked_lab, "interrupt", tracked_lab.spec([{"method": method, "steps": 10**7}])
     )

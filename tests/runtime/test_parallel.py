@@ -26,7 +26,7 @@ from tests.support.lab import BIRDS, FT, LP
 
 BEES = {"name": "bees", "images": "bees/images", "split": "bees/split.json"}
 PLUGIN = """
-import os, time
+import contextlib, os, time
 from pathlib import Path
 from awe_spec.methods import register
 from awe_spec.methods.few_shot.fine_tune import FineTune
@@ -39,7 +39,11 @@ class Watched(FineTune):
             (folder / "stall").rename(folder / f"stalled-{os.getpid()}")
             time.sleep(600)
         if given.seed == 2 and len(given.shots) == 12 and (folder / "doomed").exists():
-            os._exit(1)
+            own = str(given.shots.images.ids().tolist())
+            with contextlib.suppress(FileExistsError):  # only the first such training is doomed
+                (folder / "victim").symlink_to(own)
+            if os.readlink(folder / "victim") == own:
+                os._exit(1)
         with (folder / "fits.log").open("a") as log:
             print(os.getpid(), given.seed, *given.shots.images.ids().tolist(), file=log)
         return super().fit(given)
@@ -97,7 +101,7 @@ def kill_the_stalled_worker(folder: Path) -> threading.Thread:
     return thread
 
 
-def test_three_shards_at_once(tracked_lab, watched):
+def test_three_shards_at_once(tracked_lab, watched, warm_cli):
     spec = tracked_lab.spec(**STUDY)
 
     def shard(number):

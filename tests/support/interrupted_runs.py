@@ -1,6 +1,7 @@
 """A program that runs a spec in forked children, to kill, interrupt or race them.
 
-Forking spares each child the seconds that importing takes, so the signals land in real work.
+Forking spares each child the seconds that importing takes, so the signals land in real work. Run it with
+`warm-python`.
 """
 
 import os
@@ -8,9 +9,6 @@ import random
 import signal
 import sys
 import time
-
-import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
-import open_clip  # noqa: F401
 
 import awe_spec.api.running
 from awe_spec.cli.main import main
@@ -32,11 +30,12 @@ def status_of(child: int) -> int:
 def wait_for_new_task(child: int, count: int) -> None:
     """Until the child has stored another task, or has ended."""
     while stored_tasks() == count and not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        time.sleep(0.005)
+        time.sleep(0.02)
 
 
 def stored_tasks() -> int:
-    return len(list(awe_spec.Workspace().cache.glob("tasks/*.json")))
+    folder = awe_spec.Workspace().tasks
+    return sum(name.endswith(".json") for name in os.listdir(folder)) if folder.is_dir() else 0
 
 
 def kill(spec: str) -> list[int]:
@@ -47,7 +46,7 @@ def kill(spec: str) -> list[int]:
         # Some die while starting. The rest first get somewhere, however slow the machine is.
         if attempt % 4:
             wait_for_new_task(child, count)
-        time.sleep(moments.uniform(0, 0.25 if attempt % 4 else 1.5))
+        time.sleep(moments.uniform(0, 0.15 if attempt % 4 else 1.0))
         os.kill(child, signal.SIGKILL)
         statuses.append(status_of(child))
     return [*statuses, status_of(start(spec))]
@@ -65,4 +64,5 @@ def race(spec: str) -> list[int]:
 
 
 if __name__ == "__main__":
+    awe_spec.load_spec(sys.argv[2])  # which imports the methods, once for all the children
     print("statuses:", *{"kill": kill, "interrupt": interrupt, "race": race}[sys.argv[1]](sys.argv[2]))

@@ -35,6 +35,9 @@ class Unwatched:
 
 
 class Lab:
+    commands = (Path(sys.executable).parent,)
+    """The folders in which `shell` looks for a command first."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.workspace = awe_spec.Workspace(root, root / "data")
@@ -107,7 +110,7 @@ class Lab:
         return {path.name: path.read_bytes() for path in self.workspace.results.glob(f"{name}.*")}
 
     def shell(self, *command: str, check=True, **environment) -> subprocess.CompletedProcess:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        path = os.pathsep.join([*map(str, self.commands), os.environ["PATH"]])
         done = subprocess.run(
             command,
             cwd=self.root,

@@ -34,7 +34,7 @@ def clone(lab, name) -> Lab:
     return Lab(lab.root.parent / name)
 
 
-def test_repro_metrics_push_and_pull(lab, cli, tmp_path):
+def test_repro_metrics_push_and_pull(lab, cli, warm_cli, tmp_path):
     methods = ["zero-shot", {"method": "awe-ft", **FT}]
     lab.spec(methods)
     lab.spec(["zero-shot"], name="other", datasets=["digits"], max_eval_images=20)
@@ -130,7 +130,7 @@ class Flipped(Method):
 """
 
 
-def test_repro_notices_new_code_a_new_photo_and_a_new_name(lab, monkeypatch, tmp_path):
+def test_repro_notices_new_code_a_new_photo_and_a_new_name(lab, warm_cli, monkeypatch, tmp_path):
     site = tmp_path / "site"
     (site / "flipped-0.1.dist-info").mkdir(parents=True)
     (site / "flipped-0.1.dist-info/METADATA").write_text("Name: flipped\nVersion: 0.1\n")

@@ -27,8 +27,7 @@ _OF_A_FAMILY = {
 _CAPTIONS = {
     "accuracy": (
         "Accuracy against shots",
-        "Shading is one standard deviation over seeds. Dotted lines use no shots, and dashed lines use "
-        "validation labels.",
+        "Shading shows that deviation. Dotted lines use no shots, and dashed lines use validation labels.",
     ),
     "cost": ("Accuracy against cost", "Further up and to the left is better."),
     "sensitivity": (

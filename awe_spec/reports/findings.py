@@ -48,7 +48,7 @@ def findings(study: Study, correct: Correctness) -> Iterator[Finding]:
             best = {
                 k: two for k in study.shots or [0] if len(two := ranking(study, backbone, pairs, k)[:2]) == 2
             }
-            tested = {}
+            tested: dict[int, Difference] = {}
             for k, ((first, _), (second, _)) in best.items():
                 try:
                     found = difference(study, first, study, second, backbone, (name, pairs), k, correct)

@@ -45,7 +45,8 @@ def _panel(figure: Figure, axes: Axes, salt: str, method_classes: Mapping[str, s
             artist.set_gid(f"class:{name}")
     axes.set_visible(True)
     is_key = axes.get_label() == "<colorbar>"
-    axes.set_position((0.1, 0.1, *(_INCHES / figure.get_size_inches())))  # a key keeps its own proportions
+    across, up = _INCHES / figure.get_size_inches()
+    axes.set_position((0.1, 0.1, across, up))  # a key keeps its own proportions
     # The salt keeps the ids of the page's pictures apart. Text stays text, which matplotlib escapes.
     with matplotlib.rc_context(RC | {"svg.hashsalt": salt, "svg.fonttype": "none"}):
         box = axes.get_tightbbox()
@@ -67,7 +68,7 @@ def legend_entries(figure: Figure) -> list[dict[str, Any]]:
 def _swatch(line: Line2D) -> dict[str, Any]:
     marker = MarkerStyle(line.get_marker())
     placed = marker.get_transform() + Affine2D().scale(8, -8).translate(15, 6)
-    outlines = marker.get_path().to_polygons(placed, closed_only=False)
+    outlines: list[Any] = marker.get_path().to_polygons(placed, closed_only=False)
     is_hollow = line.get_markerfacecolor() in ("none", "white")
     return {
         "colour": to_hex(line.get_color()),

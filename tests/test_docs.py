@@ -71,10 +71,26 @@ def test_python_examples_run(page, tracked_lab):
     assert made[page]()
 
 
-def test_the_slurm_script_runs_a_shard(lab):
+def test_the_slurm_script_runs_a_shard(lab, warm_cli):
     spec = lab.spec([{"method": "lp", **LP}], seeds=[1, 2])
     script = "bash", str(ROOT / "examples/slurm-array.sh"), str(spec), "--no-mlflow"
     for number, expected in ((1, "Shard 1/2 has ended"), (2, "Results: ")):
         assert (
             expected in lab.shell(*script, SLURM_ARRAY_TASK_ID=str(number), SLURM_ARRAY_TASK_COUNT="2").stdout
         )
+
+
+def test_the_tutorial(tracked_lab, warm_cli):
+    """As written, but for a tiny backbone."""
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
+    (tracked_lab.root / "blend.py").write_text(dict(blocks)["python"])
+    (tracked_lab.root / "study.yaml").write_text(dict(blocks)["yaml"].replace("ViT-B-32/openai", "local-dir:vit"))
+    tracked_lab.shell("bash", "-e", "-c", "".join(code for language, code in blocks if language == "sh"))
+    (table,) = tracked_lab.root.glob("registry/reports/study/**/*.tex")
+    assert "Accuracy on" in table.read_text() and "blend" in table.read_text()
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted(awe_spec.__all__)

@@ -51,7 +51,8 @@ class CoopRecipe(FreshViews):
     ) -> list[float]:
         """Train those `tensors` that need gradients. `options` replace the arguments of `optimise`."""
         epochs = self.schedule(given)
-        options = {"batches": epochs.batches, "as_cuda_graph": True} | options
+        options.setdefault("batches", epochs.batches)
+        options.setdefault("as_cuda_graph", True)
         return optimise(
             given,
             tensors,

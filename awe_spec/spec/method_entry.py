@@ -117,7 +117,8 @@ class MethodEntry:
             flat_model(type(self.method), self.rule and type(self.rule)).model_fields,
         )
         published = {key for each in self.method.published_settings().values() for key in each}
-        return {
+        start = self.starts_from
+        return ({"starts_from": f"{start.method.name} on {start.dataset}"} if start else {}) | {
             key: value
             for key, value in settings.items()
             if key in published

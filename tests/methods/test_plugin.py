@@ -12,7 +12,7 @@ import awe_spec
 PAGE = Path(__file__).parents[2] / "docs" / "adding-a-method.md"
 
 
-def test_the_documented_plugin(lab, tmp_path):
+def test_the_documented_plugin(lab, tmp_path, warm_cli):
     found = re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
     blocks = dict(reversed(found))  # the worked example is the first block of each language
     source, site = tmp_path / "source", tmp_path / "site"
@@ -56,7 +56,7 @@ def test_a_faulty_plugin_file(tmp_path, code, message):
         awe_spec.load_plugin(tmp_path / "bad.py")
 
 
-def test_a_plugin_file_reaches_the_dvc_stages(lab):
+def test_a_plugin_file_reaches_the_dvc_stages(lab, warm_cli):
     (lab.root / "mine.py").write_text(
         re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[0]
     )

@@ -84,7 +84,9 @@ def test_the_tutorial(tracked_lab, warm_cli):
     text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
     (tracked_lab.root / "blend.py").write_text(dict(blocks)["python"])
-    (tracked_lab.root / "study.yaml").write_text(dict(blocks)["yaml"].replace("ViT-B-32/openai", "local-dir:vit"))
+    (tracked_lab.root / "study.yaml").write_text(
+        dict(blocks)["yaml"].replace("ViT-B-32/openai", "local-dir:vit")
+    )
     tracked_lab.shell("bash", "-e", "-c", "".join(code for language, code in blocks if language == "sh"))
     (table,) = tracked_lab.root.glob("registry/reports/study/**/*.tex")
     assert "Accuracy on" in table.read_text() and "blend" in table.read_text()

@@ -19,7 +19,11 @@ from sklearn.utils import estimator_checks
 
 import awe_spec
 from awe_spec.core.errors import AweSpecError
+from awe_spec.data.image_inputs import identify_all
+from awe_spec.methods import Images
 from awe_spec.models.encoders.vit import VitEncoder
+from awe_spec.models.features import FeatureSource
+from awe_spec.serving.plain_model import PlainModel
 from tests.models.test_joined import JOINED, write_timm
 from tests.support.quick import quick
 
@@ -98,6 +102,19 @@ for path in {paths}:
     assert list(labels) == model.predict(paths)
     assert list(map(float, confidences)) == pytest.approx(
         model.probabilities(paths).amax(-1).tolist(), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("more", [{"unlabelled": "bees/images"}, {"classes": ["cat", "dog", "owl"]}])
+def test_the_other_defaults_are_heads_that_export(lab, more):
+    options, paths = awe_spec.FitOptions("local-dir:vit", progress=False), lab.test_images()[0]
+    model = awe_spec.fit("birds/images", "model", options=options, track=False, **more).classifier
+    plain, features = (
+        PlainModel.of(model),
+        Images(identify_all(paths), FeatureSource(model.backbone, None)).features(),
+    )
+    torch.testing.assert_close(
+        (features @ plain.weight.T + plain.bias).softmax(-1), model.probabilities(paths)
     )
 
 

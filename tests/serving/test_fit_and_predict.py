@@ -79,7 +79,8 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
 def test_a_time_budget_buys_fine_tuning(lab, monkeypatch):
     monkeypatch.setattr("awe_spec.photos.choosing._MIN_STEPS", 2)
     monkeypatch.setattr("awe_spec.photos.choosing._PASSES", 1)
-    assert fit(lab, method=None, minutes=60).method == "calibrated-ft"
+    outcome = fit(lab, method=None, minutes=60, backbone="local-dir:vit+local-dir:resnet")
+    assert (outcome.method, outcome.classifier.provenance["backbone"]) == ("calibrated-ft", "local-dir:vit")
 
 
 def test_without_labels(lab):

@@ -21,8 +21,9 @@ from awe_spec.photos.picks import pick
 from awe_spec.photos.review import Comparison
 from awe_spec.serving.assessment import Assessment
 from awe_spec.serving.sorting import Sorter
-from tests.reports.test_browser import MARKUP, page  # noqa: F401
+from tests.support.browser import LAPTOP, PHONE, browser_page
 
+MARKUP = "<img src=x onerror=alert(1)>"
 OPTIONS = awe_spec.FitOptions("local-dir:vit", progress=False)
 
 
@@ -82,7 +83,13 @@ def test_only_a_clear_change_is_called_one():
     assert verdicts == ["no clear difference", "no clear difference", "clearly better", "clearly worse"]
 
 
-def test_the_page_in_a_browser(lab, page):  # noqa: F811
+@pytest.fixture
+def page():
+    with browser_page() as opened:
+        yield opened
+
+
+def test_the_page_in_a_browser(lab, page):
     write_colours("photos", {"red": 14, MARKUP: 12, "blue" * 30: 3})
     write_colours("more", {"any": 30}, seed=1)
     wrong = Path("photos/red/0-0.png").move_into(f"photos/{MARKUP}")
@@ -95,7 +102,7 @@ def test_the_page_in_a_browser(lab, page):  # noqa: F811
     assert MARKUP in page.locator("#classes tbody th").all_inner_texts()
     assert (page.inner_text("#suspects code"), page.locator("#next img").count()) == (str(wrong), 20)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)") and len(requests) == 1
-    for width in (390, 1366):
+    for width in (PHONE, LAPTOP):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 

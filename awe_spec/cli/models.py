@@ -45,7 +45,9 @@ def fit(
     prompts: Annotated[
         list[str] | None, typer.Option("--prompt", help="Such as 'a photo of a {}, a type of bird.'")
     ] = None,
-    minutes: Annotated[float | None, typer.Option(min=0, help="Fine-tune if it fits in this time.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="Time to spend on a more accurate model.")
+    ] = None,
     method: Annotated[str | None, typer.Option(help="In place of the automatic choice.")] = None,
     backbone: Annotated[str, typer.Option(help="The pretrained model.")] = DEFAULT_BACKBONE,
     device: Device = "auto",

@@ -26,6 +26,7 @@ from awe_spec.spec.method_entry import MethodEntry, parse_method
 log = logging.getLogger(__name__)
 
 _GPU_SECONDS, _PASSES, _MIN_STEPS, _BATCH = 300, 12, 60, 32
+LARGER_BACKBONE = "ViT-B-16-SigLIP2/webli+dinov2-small"
 
 
 @dataclass(frozen=True)
@@ -37,53 +38,62 @@ class FitOptions:
     method: str | dict[str, Any] | None = None
     """As in a spec. By default it is chosen to suit the device and the time."""
     minutes: float | None = None
-    """Fine-tune if that is estimated to fit. By default 5 on CUDA, and elsewhere none."""
+    """Time to spend on a larger backbone and on trying fine-tuning. By default 5 on CUDA, and elsewhere none."""
     device: str = "auto"
     progress: bool = True
 
 
-def choose_training(
+def choose_trainings(
     whole: Photos,
     folds: list[Photos],
     words: Mapping[str, str],
     options: FitOptions,
     workspace: Workspace,
     device: torch.device,
-) -> PhotoTraining:
-    """`words` stand for the classes in prompts."""
+) -> list[PhotoTraining]:
+    """One to run, or with time to spare two, of which the better is kept. `words` name the classes."""
     prompts = as_list(options.prompts or ())
     backbone = FOLDER_PREFIX + options.backbone if Path(options.backbone).is_dir() else options.backbone
     check_name(backbone)
 
     @cache
-    def opened(name: str) -> FeatureSource:
-        return open_backbone(name, Path.cwd(), workspace, device, "auto", fetch=True)
+    def opened(name: str, fetch: bool) -> FeatureSource:
+        return open_backbone(name, Path.cwd(), workspace, device, "auto", fetch=fetch)
 
-    def planned(method: Any, folds: list[Photos]) -> PhotoTraining:
+    def planned(method: Any, folds: list[Photos], backbone: str, fetch: bool = True) -> PhotoTraining:
         entry, (first, *others) = _usable_entry(method, prompts, whole), model_names(backbone)
         name = first if others and not entry.method.takes_joined_encoders else backbone
-        if len(whole.test) and entry.method.needs_pixels():
+        if len(whole.test) and options.method and entry.method.needs_pixels():
             folds = []  # they would only serve to check labels, at several times the cost
         templates = templates_for(entry, prompts, DEFAULT_PROMPTS)
-        return PhotoTraining([whole, *folds], entry, name, opened(name), templates, words, workspace)
+        return PhotoTraining([whole, *folds], entry, name, opened(name, fetch), templates, words, workspace)
 
-    usual = "gda-pool" if len(whole.pool) else "gda-plus"
-    training = planned(options.method or (usual if whole.depth else "frolic-plus"), folds)
+    usual = "frolic-plus" if not whole.depth else "gda-pool" if len(whole.pool) else "gda-plus"
+    budget = _GPU_SECONDS * (device.type == "cuda") if options.minutes is None else 60 * options.minutes
+    budget = 0 if options.method else budget
+    # A larger backbone is the surer gain, so it has the first claim on the time.
+    larger = (
+        budget
+        and backbone == DEFAULT_BACKBONE
+        and planned(usual, folds, LARGER_BACKBONE, False).seconds() <= budget
+    )
+    training = planned(options.method or usual, folds, LARGER_BACKBONE if larger else backbone)
     if unreadable := unreadable_names(words.values(), training.source.backbone, bool(prompts)):
         problem = f"The model cannot read the class names {first_few(unreadable)}"
         remedy = "Give each in English words, with --class-names FILE."
         if "shots" not in training.entry.method.declared():
             raise DataError(f"{problem}, and without labels it has nothing else to go by. {remedy}")
         log.info("%s, so it learns those classes from their photos alone. %s", problem, remedy)
-    budget = _GPU_SECONDS * (device.type == "cuda") if options.minutes is None else 60 * options.minutes
-    # Fine-tuning starts from the classifier that the names give.
-    if budget and whole.depth and not (options.method or unreadable):
+    # Fine-tuning starts from the classifier that the names give, and must prove itself on a fold.
+    if budget and folds and not unreadable:
         steps = max(_MIN_STEPS, _PASSES * sum(whole.class_sizes) // _BATCH)
-        for kept in (folds, folds[:1]):  # a rougher estimate is better than a weaker model
-            tuning = planned({"method": "calibrated-ft", "steps": steps, "batch_size": _BATCH}, kept)
-            if tuning.seconds() <= budget:
-                return tuning
-    return training
+        for kept in (folds, folds[:1]):
+            tuning = planned(
+                {"method": "calibrated-ft", "steps": steps, "batch_size": _BATCH}, kept, backbone
+            )
+            if training.seconds() + tuning.seconds() <= budget:
+                return [training, tuning]
+    return [training]
 
 
 def _usable_entry(method: Any, prompts: Sequence[str], photos: Photos) -> MethodEntry:

@@ -18,11 +18,11 @@ from awe_spec.methods.predictor import Predictor
 from awe_spec.models.device import choose_device
 from awe_spec.models.familiarity import MOST_PHOTOS, Familiarity
 from awe_spec.models.features import FeatureSource
-from awe_spec.photos.choosing import FitOptions, choose_training
+from awe_spec.photos.choosing import FitOptions, choose_trainings
 from awe_spec.photos.folds import NO_PHOTOS, SEED, Photos, held_out_folds
 from awe_spec.photos.picks import MOST_CANDIDATES, pick, picks_for
 from awe_spec.photos.review import Guess, HeldOut, Review, mistakes_in, suspects_among, weak_classes
-from awe_spec.photos.training import Trained
+from awe_spec.photos.training import PhotoTraining, Trained
 from awe_spec.runtime.environment import environment
 from awe_spec.serving.assessment import Assessment, best_temperature
 from awe_spec.serving.origin import held_out_marks, photo_marks
@@ -66,12 +66,9 @@ def fit_photos(
         Photos("photos", classes, by_class, test, pool),
         held_out_folds(classes, by_class, _FOLDS, copies, pool),
     )
-    training = choose_training(whole, folds, words, options, workspace, device)
-    log.info(
-        "Fitting %s with %s on %s, about %s",
-        *(training.entry.name, training.backbone, device, duration_text(training.seconds())),
+    training, ours, zero_shot = _best(
+        choose_trainings(whole, folds, words, options, workspace, device), options.progress
     )
-    ours, zero_shot = training.run(options.progress)
     final, source = ours[0], training.source
     if final.metrics.get("trust") == 0 and not whole.depth:
         log.warning(
@@ -108,6 +105,32 @@ def fit_photos(
     if whole.depth and len(pool):
         review = replace(review, to_label=_to_label(classifier, source, pool, features))
     return FitOutcome(classifier, training.entry.name, assessment, review), final
+
+
+def _best(
+    trainings: Sequence[PhotoTraining], progress: bool
+) -> tuple[PhotoTraining, list[Trained], list[Trained]]:
+    """Run each, and keep the first that does best on the folds. A ready-made test set has no say."""
+    runs = []
+    for training in trainings:
+        log.info(
+            "Fitting %s with %s on %s, about %s",
+            *(
+                training.entry.name,
+                training.backbone,
+                training.source.backbone.device,
+                duration_text(training.seconds()),
+            ),
+        )
+        runs.append((training, *training.run(progress)))
+    if len(runs) == 1:
+        return runs[0]
+    shared_folds, correct = slice(1, min(len(ours) for _, ours, _ in runs)), []
+    for training, ours, _ in runs:
+        _, labels, logits = HeldOut.joined([each.held_out() for each in ours[shared_folds]])
+        correct.append(int((logits.argmax(-1) == labels).sum()))
+        log.info("%s gets %d of %d held-out photos right.", training.entry.name, correct[-1], len(labels))
+    return runs[correct.index(max(correct))]
 
 
 def _judged(

@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import shutil
+from pathlib import Path
 
 import pandas
 import pytest
@@ -14,10 +15,14 @@ from sklearn.model_selection import cross_val_score
 import awe_spec
 from awe_spec.core.errors import AweSpecError
 from awe_spec.data.images import ImageFile
+from awe_spec.methods.few_shot.fine_tune import FineTune
+from awe_spec.methods.few_shot.gda_plus import GdaPlus
+from awe_spec.methods.predictor import Predictor
 from awe_spec.photos.folds import held_out_folds
 from awe_spec.serving.assessment import Assessment, best_temperature
 from tests.support.lab import FT, LP
 from tests.support.quick import quick
+from tests.support.stand_ins import CLASSES
 
 QUICK = {"method": "calibrated-lp", **LP}
 
@@ -76,11 +81,29 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
     )
 
 
-def test_a_time_budget_buys_fine_tuning(lab, monkeypatch):
-    monkeypatch.setattr("awe_spec.photos.choosing._MIN_STEPS", 2)
-    monkeypatch.setattr("awe_spec.photos.choosing._PASSES", 1)
-    outcome = fit(lab, method=None, minutes=60, backbone="local-dir:vit+local-dir:resnet")
-    assert (outcome.method, outcome.classifier.provenance["backbone"]) == ("calibrated-ft", "local-dir:vit")
+@pytest.mark.parametrize(("spoilt", "kept"), [(GdaPlus, "calibrated-ft"), (FineTune, "gda-plus")])
+def test_spare_time_buys_a_larger_backbone_and_fine_tuning_where_that_is_better(
+    lab, monkeypatch, spoilt, kept
+):
+    usual, larger = "local-dir:vit", "local-dir:resnet+local-dir:vit"
+    settings = {"_MIN_STEPS": 2, "_PASSES": 1, "DEFAULT_BACKBONE": usual, "LARGER_BACKBONE": larger}
+    for name, value in settings.items():
+        monkeypatch.setattr(f"awe_spec.photos.choosing.{name}", value)
+    assert fit(lab, method=None, minutes=0.01, backbone=usual).classifier.provenance["backbone"] == usual
+    along = Predictor.logits_along
+
+    def logits_along(predictor, *arguments):
+        """One method is always wrong and the other always right."""
+        for logits in along(predictor, *arguments):
+            truth = torch.tensor(
+                [sorted(CLASSES).index(Path(file.path).parent.name) for file in arguments[0]]
+            )
+            yield logits + (-1e3 if isinstance(predictor.method, spoilt) else 1e3) * torch.eye(3)[truth]
+
+    monkeypatch.setattr(Predictor, "logits_along", logits_along)
+    outcome = fit(lab, method=None, minutes=60, backbone=usual)
+    assert outcome.method == kept
+    assert outcome.classifier.provenance["backbone"] == (larger if kept == "gda-plus" else usual)
 
 
 def test_without_labels(lab):

@@ -39,8 +39,8 @@ type Row = list[Any]
 
 
 class Measures:
-    def __init__(self, suite: Suite) -> None:
-        self.suite, self._validated = suite, cache(self._validation_accuracy)
+    def __init__(self, suite: Suite, grids: dict[str, dict[str, list[float]]]) -> None:
+        self.suite, self._grids, self._validated = suite, grids, cache(self._validation_accuracy)
 
     def _validation_accuracy(self, backbone: str, method: str, point: tuple, dataset: Splits) -> float:
         tasks = self.suite.tasks(backbone, {"method": method, **dict(point)})
@@ -50,7 +50,10 @@ class Measures:
 
     def chosen(self, backbone: str, method: str, left_out: Splits) -> dict[str, Any]:
         """The method, with the point of its grid that is best on the other datasets."""
-        grid, others = GRIDS.get(method, {}), [each for each in self.suite.datasets if each is not left_out]
+        grid, others = (
+            self._grids.get(method, {}),
+            [each for each in self.suite.datasets if each is not left_out],
+        )
         points = [tuple(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
         if grid:
             points.sort(
@@ -152,13 +155,16 @@ def main(
         list[str] | None, typer.Argument(help=f"Any of {', '.join(TABLES)}. By default all.")
     ] = None,
     backbone: Annotated[
-        list[str] | None, typer.Option(help="In place of the tables: zero-shot and 4 shots.")
+        list[str] | None, typer.Option(help="In place of the tables: 0 and 4 shots, at the default weights.")
     ] = None,
+    test_images: Annotated[int, typer.Option(help="Of each dataset.")] = 500,
     device: str = "auto",
 ) -> None:
     """Print test accuracies. The data root is AWE_SPEC_DATA."""
     workspace.mkdir(parents=True, exist_ok=True)
-    measures = Measures(Suite(Workspace(workspace), choose_device(device)))
+    measures = Measures(
+        Suite(Workspace(workspace), choose_device(device), test_images), {} if backbone else GRIDS
+    )
     headings = [
         "Backbone",
         "Method",

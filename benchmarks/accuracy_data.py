@@ -23,18 +23,18 @@ from awe_spec.spec.method_entry import parse_method
 from awe_spec.tasks.scored import Target
 from awe_spec.testing.in_memory import InMemory
 
-MAX_CLASSES, MAX_TEST_IMAGES, MAX_VALIDATION_IMAGES = 20, 500, 300
+MAX_CLASSES, MAX_VALIDATION_IMAGES = 20, 300
 
 
 class Suite:
     """EuroSAT, the digits, and each folder of the data root that has `images/` and `split.json`."""
 
-    def __init__(self, workspace: Workspace, device: torch.device) -> None:
+    def __init__(self, workspace: Workspace, device: torch.device, test_images: int = 500) -> None:
         listings = {name: list_catalogued(catalogue()[name], workspace) for name in ("eurosat", "digits")}
         self._prompts = {name: catalogue()[name].templates for name in listings}
         for split in sorted(workspace.data.glob("*/split.json")):
             listings[split.parent.name] = read_split_file(split, split.parent / "images")
-        caps = {"max_eval_images": MAX_TEST_IMAGES, "max_val_images": MAX_VALIDATION_IMAGES}
+        caps = {"max_eval_images": test_images, "max_val_images": MAX_VALIDATION_IMAGES}
         spec = Spec.model_validate(
             {
                 "name": "accuracy",

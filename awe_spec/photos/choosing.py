@@ -38,7 +38,7 @@ class FitOptions:
     method: str | dict[str, Any] | None = None
     """As in a spec. By default it is chosen to suit the device and the time."""
     minutes: float | None = None
-    """Time to spend on a larger backbone and on trying fine-tuning. By default 5 on CUDA, and elsewhere none."""
+    """For a larger backbone, and for trying fine-tuning. By default 5 on CUDA, and elsewhere none."""
     device: str = "auto"
     progress: bool = True
 

@@ -1,6 +1,7 @@
 """The datasets of the accuracy benchmark, cut to a size that two cores can embed many times over."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -45,7 +46,7 @@ class Suite:
             }
         )
         self.datasets = list(open_datasets(spec.datasets, spec, workspace, commit=True).values())
-        self._source = cache(
+        self.source = cache(
             partial(
                 open_backbone, base=Path(), workspace=workspace, device=device, precision="auto", fetch=True
             )
@@ -53,12 +54,15 @@ class Suite:
         self._text, self._models = cache(self._text_task), cache(self._method_tasks)
         self.context = InMemory(lambda task: task.key)
 
+    def prompts(self, dataset: Splits) -> Sequence[str]:
+        return self._prompts.get(dataset.name, DEFAULT_PROMPTS)
+
     def _text_task(self, backbone: str, dataset: Splits) -> Any:
-        return text_task(self._source(backbone), dataset, self._prompts.get(dataset.name, DEFAULT_PROMPTS))
+        return text_task(self.source(backbone), dataset, self.prompts(dataset))
 
     def _method_tasks(self, backbone: str, method: str) -> MethodTasks:
         entry = parse_method(json.loads(method))
-        return MethodTasks(backbone, self._source(backbone), entry, partial(self._text, backbone), [16], [])
+        return MethodTasks(backbone, self.source(backbone), entry, partial(self._text, backbone), [16], [])
 
     def tasks(self, backbone: str, method: str | dict[str, Any]) -> MethodTasks:
         return self._models(backbone, json.dumps(method))

@@ -20,7 +20,6 @@ from awe_spec.data.dataset import ImageSet
 from awe_spec.data.photos import by_class
 from awe_spec.data.splits import Splits
 from awe_spec.data.text import fill
-from awe_spec.inputs.spec_inputs import open_inputs
 from awe_spec.methods import Features, Given, Images, Labelled, Size
 from awe_spec.methods.predictor import Predictor
 from awe_spec.models.backbone_names import DEFAULT_BACKBONE
@@ -31,7 +30,7 @@ from awe_spec.photos.picks import pick, picks_for
 from awe_spec.photos.review import HeldOut, mistakes_in, suspects_among
 from awe_spec.serving.assessment import best_temperature
 from awe_spec.spec.method_entry import parse_method
-from benchmarks import accuracy_data
+from benchmarks.accuracy_data import Suite
 
 SEEDS, RANDOM_DRAWS, PLANTINGS = (1, 2, 3), 3, 10
 
@@ -91,7 +90,7 @@ class Trial:
 
     def picks(self, name: str, k: int, seed: int) -> tuple[float, float]:
         """Accuracy after labelling the picks, and after as many at random. The pool is the other draws."""
-        shots, test = self.dataset.shots(seed, k), self.dataset.test
+        shots, test = self.dataset.shots(seed, k), self.dataset.val
         pool = self.images(sorted(self.labels.keys() - set(shots.files), key=lambda file: file.sha256))
         _, labels, logits = self.held_out(name, shots, pool)
         model, count = self.fit(name, shots, pool), picks_for(len(self.dataset.classes))
@@ -109,7 +108,7 @@ class Trial:
 
     def planted(self, seed: int) -> int:
         """Of 3 wrong labels among 21 photos of each of 3 classes, how many are in the top 5."""
-        draw, drawn, test = random.Random(seed), self.images(self.labels), self.dataset.test
+        draw, drawn, test = random.Random(seed), self.images(self.labels), self.dataset.val
         every = ImageSet([*drawn.files, *test.files], [*drawn.labels, *test.labels])
         groups = by_class(every, len(self.dataset.classes))
         classes = draw.sample([label for label, files in enumerate(groups) if len(files) >= 21], 3)
@@ -128,7 +127,7 @@ class Trial:
 
     def marked(self, seed: int, others: torch.Tensor) -> list[float]:
         """With 16 shots, the percent marked of its own images, others and an unseen class; and AUROC."""
-        shots, test = self.dataset.shots(seed, 16), self.dataset.test
+        shots, test = self.dataset.shots(seed, 16), self.dataset.val
         own, whole = Images(test.files, self.source).features(), self.familiarity(shots.files)
         unseen_marked, areas = [], []
         for label in sorted(set(test.labels)):
@@ -150,23 +149,12 @@ def main(
     """`method` and `shots` are those that the picks start from."""
     place = awe_spec.Workspace(workspace)
     place.root.mkdir(parents=True, exist_ok=True)
-    protocol = {"shots": 16, "seeds": SEEDS, "max_eval_images": accuracy_data.MAX_VALIDATION_IMAGES}
-    datasets = accuracy_data.datasets(place, "val")
-    spec = awe_spec.Spec.model_validate(
-        {
-            "name": "photos",
-            "backbones": backbone,
-            "datasets": datasets,
-            "protocol": protocol,
-            "methods": "gda-plus",
-        }
-    )
-    inputs = open_inputs(spec, place, torch.device("cpu"), fetch=True)
-    source, rows = _Centres(inputs.backbones[backbone].backbone, place.features), {}
-    tests = {name: Images(each.test.files, source).features() for name, each in inputs.datasets.items()}
-    for entry in spec.datasets:
-        trial = Trial(inputs.datasets[entry.name], entry.prompts or entry.usual_prompts, source, place.cache)
-        row = rows[entry.name] = {}
+    suite = Suite(place, torch.device("cpu"))
+    source, rows = _Centres(suite.source(backbone).backbone, place.features), {}
+    tests = {each.name: Images(each.val.files, source).features() for each in suite.datasets}
+    for dataset in suite.datasets:
+        trial = Trial(dataset, suite.prompts(dataset), source, place.cache)
+        row = rows[dataset.name] = {}
         if "picks" in parts:
             row |= _means(("Picked", "Random"), [trial.picks(method, shots, seed) for seed in SEEDS])
         if "labels" in parts:
@@ -175,7 +163,7 @@ def main(
                 ("Wrong labels in top 5", "All three"), [(100 * n / 3, 100 * (n == 3)) for n in found]
             )
         if "unfamiliar" in parts:
-            others = torch.cat([features for name, features in tests.items() if name != entry.name])
+            others = torch.cat([features for name, features in tests.items() if name != dataset.name])
             titles = "Own marked", "Others marked", "Unseen class marked", "Its AUROC"
             row |= _means(titles, [trial.marked(seed, others) for seed in SEEDS])
     rows["mean"] = _means(list(row), [list(each.values()) for each in rows.values()])

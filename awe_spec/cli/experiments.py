@@ -48,7 +48,7 @@ def run(
     seeds: Seeds = None,
     plugins: Plugins = None,
 ) -> None:
-    """Compute the cells that are not cached, record all in the registry and MLflow, and show them."""
+    """Compute a spec's missing results, record them in registry/ and MLflow, and show the tables."""
     from awe_spec.api.reporting import summary
 
     loaded, only = (
@@ -89,7 +89,7 @@ def plan(
     seeds: Seeds = None,
     plugins: Plugins = None,
 ) -> None:
-    """Run nothing: show the tasks, what is cached or missing, and the time and disk needed."""
+    """Show what `run` would download and compute, and the time and disk that it needs."""
     from humanize import metric
     from tabulate import tabulate
 

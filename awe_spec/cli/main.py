@@ -21,7 +21,9 @@ for module in (experiments, reports, registry, data, models, doctor):
 
 @app.callback(invoke_without_command=True)
 def options(
-    verbose: Annotated[bool, typer.Option("--verbose", help="Show tracebacks of failed cells.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show the traceback when a method fails.")
+    ] = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     no_fast_paths: Annotated[
         bool,

@@ -30,9 +30,9 @@ GRIDS = {
     "frolic-plus": {"regression_weight": [4, 6, 9], "neighbour_weight": [3, 4, 6]},
 }
 POOLS = [
-    Pool(name="100:1", imbalance=100, draws=10),
-    Pool(name="1-4 classes, 64 images", images=64, classes=[1, 4], draws=20),
-    Pool(name="1-4 classes", classes=[1, 4], draws=10),
+    Pool(name="long-tail", imbalance=100, draws=10),
+    Pool(name="few-classes-64", images=64, classes=[1, 4], draws=20),
+    Pool(name="few-classes", classes=[1, 4], draws=10),
     Pool(name="stream", stream=0.01, draws=3),
 ]
 type Row = list[Any]

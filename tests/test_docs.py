@@ -32,10 +32,11 @@ def test_links():
                 assert anchor in [each.lower().replace(" ", "-") for each in headings], (page, anchor)
 
 
-def test_the_readmes_table_is_the_committed_result():
+def test_the_manuals_table_is_the_committed_result():
     (table,) = tables(open_study(ROOT / "registry/results/eurosat.csv", awe_spec.Workspace()))
     figures = {line.method: [entry.text.rstrip("*¶") for entry in line.entries] for line in table.lines}
-    rows = re.findall(r"^\| `(\S+)` \| [^|]+ \| (.*) \|$", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE)
+    text = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\S+)` \| (?:none|shots)[^|]* \| (.*) \|$", text, re.MULTILINE)
     assert len(rows) == 5
     assert all(cells.split(" | ") == figures[method] for method, cells in rows)
 

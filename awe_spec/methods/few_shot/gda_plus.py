@@ -26,7 +26,7 @@ class GdaPlus(Method):
 
     version = 2
     takes_joined_encoders = True
-    tuned_on = frozenset({"eurosat", "caltech101", "digits"})
+    tuned_on = frozenset({"caltech101", "digits", "dtd", "eurosat", "flowers102"})
 
     views: int = Field(2, ge=0, le=1000)
     """Random views of each shot. Together they count as much as its centre crop."""

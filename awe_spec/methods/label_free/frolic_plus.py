@@ -13,7 +13,7 @@ class FrolicPlus(SelfTraining, Transductive):
     """Gives a model that also classifies new images. With 64 images or fewer it is zero-shot."""
 
     version = 3
-    tuned_on = frozenset({"eurosat", "caltech101", "digits"})
+    tuned_on = frozenset({"caltech101", "digits", "dtd", "eurosat", "flowers102"})
 
     def fit(self, given: Given) -> Fitted:
         features = given.unlabelled.features()[:MOST_IMAGES]  # their order is random

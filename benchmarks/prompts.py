@@ -20,7 +20,7 @@ from awe_spec.methods.snapshots import Trainings
 from awe_spec.models.features import FeatureSource
 from awe_spec.spec.method_entry import parse_method
 from benchmarks import stock_prompts as plain
-from benchmarks.agreement import Gate, of_size
+from benchmarks.agreement import Gate, of_size, of_spread
 from benchmarks.bench import Bench, Timing
 from benchmarks.direct import given_to
 
@@ -40,6 +40,8 @@ class _Case:
         self.given = given_to(
             backbone, _CLASSES, vectors, shots=Labelled(Images(files, source, declared, 1), labels)
         )
+
+        self.given = replace(self.given, logit_scale=backbone.logit_scale)
 
     def clip(self, given: Given | None = None) -> plain.PlainClip:
         return plain.PlainClip(self.bench.stock, given or self.given, self.bench.autocast)
@@ -61,7 +63,7 @@ class _Case:
             torch.manual_seed(0)
             result = train(replace(self.given, monitor=monitor, trainings=Trainings()))
             seconds.append((ends[timed.stop - 1] - ends[timed.start - 1]) / len(timed))
-            return result
+            return result.flatten()
 
         timing = self.bench.race(
             job,
@@ -74,16 +76,23 @@ class _Case:
         return replace(timing, baseline_seconds=seconds[0], seconds=seconds[1])
 
     def race_images(
-        self, job: str, theirs: Callable[[], Tensor], method: Method, state: State, before: Tensor
+        self,
+        job: str,
+        theirs: Callable[[], Tensor],
+        method: Method,
+        state: State,
+        untuned: Tensor | None = None,
     ) -> Timing:
-        """The time for each image. The sides are compared on how far they move the logits from `before`."""
+        """The time for each image. A method that tunes is judged on how far it moves the `untuned` logits."""
+        gate, before = Gate("logits", of_spread, self.bench.rounding), 0 if untuned is None else untuned
+        if untuned is not None:  # a step by the sign of each gradient magnifies rounding, as in fine-tuning
+            gate = Gate("change of logits", of_size, 0.5 if self.bench.backbone.precision == "bf16" else 0.1)
         timing = self.bench.race(
             job,
             "plain open_clip",
             lambda: _centred(theirs() - before),
             torch.no_grad()(lambda: _centred(method.logits(state, self.images) - before)),
-            # A step by the sign of each gradient magnifies rounding, as in fine-tuning.
-            [Gate("change of logits", of_size, 0.5 if self.bench.backbone.precision == "bf16" else 0.1)],
+            [gate],
             rounds=1 if self.bench.device.type == "cpu" else 2,
         )
         count = len(self.images)
@@ -117,10 +126,9 @@ def _learner(case: _Case, name: str, train: Callable[[plain.PlainClip], State], 
 def cocoop(bench: Bench, scale: int) -> Iterator[Timing]:
     case, trained = _Case(bench, "cocoop", 8 * scale, epochs=2), {}
     yield _learner(case, "cocoop", lambda clip: trained.update(plain.cocoop(clip, case.method)) or trained, 4)
-    state = case.method.state_for(trained | {"scale": torch.tensor(100.0)}, case.given)
-    zero_shot = case.images.features() @ case.given.zero_shot_head.T
+    state = case.method.state_for(trained | {"scale": torch.tensor(case.given.logit_scale)}, case.given)
     theirs = torch.no_grad()(lambda: plain.cocoop_logits(case.clip(), state, case.centres()))
-    yield case.race_images("cocoop, a test image", theirs, case.method, state, zero_shot)
+    yield case.race_images("cocoop, a test image", theirs, case.method, state)
 
 
 def maple(bench: Bench, scale: int) -> Iterator[Timing]:

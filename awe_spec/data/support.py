@@ -27,17 +27,17 @@ class RetrievalPool(ImageSet):
         self.__dict__.update(per_class=min(per_class, len(files)), key=digest([self.images_key, per_class]))
 
 
-def retrieval_pool(folder: Path, per_class: int, test: ImageSet, cache: Path) -> RetrievalPool:
-    """Each distinct image at any depth, but for copies of test images. Folder names play no part."""
+def retrieval_pool(folder: Path, per_class: int, scored: Sequence[ImageFile], cache: Path) -> RetrievalPool:
+    """Each distinct image at any depth, but for copies of `scored` ones. Folder names play no part."""
     hashes = HashCache(folder, cache)
     files = {file.sha256: file for file in hashes.identify(image_paths(folder))}
     hashes.save()
-    groups = copy_groups([*files.values(), *test.files], cache)
-    tested = {groups[file.sha256] for file in test.files}
+    groups = copy_groups([*files.values(), *scored], cache)
+    tested = {groups[file.sha256] for file in scored}
     if not (kept := [files[sha] for sha in sorted(files) if groups[sha] not in tested]):
         raise DataError(f"{folder}: has no images to retrieve, apart from copies of test images. Add others.")
     if copies := len(files) - len(kept):
-        log.info("%s: %d copies of test images are left out of retrieval.", folder, copies)
+        log.info("%s: %d copies of test or validation images are left out of retrieval.", folder, copies)
     return RetrievalPool(kept, per_class)
 
 

@@ -93,7 +93,8 @@ def _open(dataset: EvalSet, spec: Spec, workspace: Workspace, write: bool, accep
     if isinstance(dataset, DatasetEntry):
         if isinstance(dataset.support, Retrieval):
             folder, count = spec.locate(dataset.support.retrieve_from), dataset.support.per_class
-            splits.support = retrieval_pool(folder, count, splits.test, workspace.cache)
+            scored = [*splits.val.files, *splits.test.files]
+            splits.support = retrieval_pool(folder, count, scored, workspace.cache)
         elif dataset.support:
             splits.support = support_set(spec.locate(dataset.support), splits.classes, workspace.cache)
         if not dataset.allow_duplicates:

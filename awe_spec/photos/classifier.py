@@ -130,6 +130,7 @@ def _best(
         _, labels, logits = HeldOut.joined([each.held_out() for each in ours[shared_folds]])
         correct.append(int((logits.argmax(-1) == labels).sum()))
         log.info("%s gets %d of %d held-out photos right.", training.entry.name, correct[-1], len(labels))
+    log.info("The better is kept. These photos chose it, so its accuracy on them is a little flattering.")
     return runs[correct.index(max(correct))]
 
 

@@ -76,6 +76,10 @@ class Judge:
             changed = set(changed_inputs(result, cell)) - unknown | (unknown & known_stale)
             if any(map(self._is_recalled, result.datasets)):
                 changed = (changed & _NOT_IMAGES) | self._changed_images(result)
+                # A source's number of shots is in no label, and shows only in which images it has.
+                then = self._lock.basis_of(result).method(result.method).get("starts_from", {})
+                if cell.entry.starts_from and cell.entry.starts_from.shots != then.get("shots"):
+                    changed.add("shots")
         else:
             changed = known_stale & {"weights", "prompts", "code"}
             changed |= self._changed_settings(result) | self._changed_images(result)

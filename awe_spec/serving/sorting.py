@@ -31,6 +31,9 @@ class Sorter:
             free = next(each for each in _numbered(safe) if each.casefold() not in taken)
             taken.add(free.casefold())
             self._folders[name] = folder / free
+        for place in self._folders.values():
+            if place.exists(follow_symlinks=False) and not place.is_dir():
+                raise DataError(f"{place}: is a file, where a folder of photos should go. Move it away.")
 
     def copy(self, photo: Path, label: str | None) -> Path:
         """With no label it goes among the unfamiliar. A photo that is there already is not copied again."""

@@ -119,7 +119,7 @@ class Retrieval(Settings):
     """Support images that are picked from unlabelled ones: those nearest to each class's text."""
 
     retrieve_from: PathText
-    """A folder of any images. Copies of test images are left out."""
+    """A folder of any images. Copies of the dataset's test and validation images are left out."""
     per_class: Count = 100
 
 
@@ -395,6 +395,8 @@ class Spec(Settings):
         for index, source in enumerate(self.sources):
             if source.name in tested or trainable.count(source.name) > 1:
                 raise MisfitError(f"'{source.name}' is listed twice. Remove it here", "sources", index)
+            if not source.images and not catalogue()[source.name].sizes["train"]:
+                raise MisfitError(f"{source.name} has only test images. Choose another", "sources", index)
             if source.eval_sets or source.transfer_to or source.support:
                 raise MisfitError("a source is only trained on. List it under `datasets`", "sources", index)
         return self

@@ -98,7 +98,7 @@ def reachable_text(root):
                 value = None if name.startswith("_") else getattr(each, name)
             except LeakError:
                 continue
-            if inspect.ismethod(value) and name != "release":
+            if inspect.ismethod(value) and name not in ("release", "without_text"):
                 needed = [
                     one for one in inspect.signature(value).parameters.values() if one.default is one.empty
                 ]

@@ -80,7 +80,7 @@ def test_a_support_folder_that_does_not_fit_is_refused(lab):
 
 def test_retrieval_takes_each_classs_nearest_images_and_no_copy_of_a_test_image(lab):
     pool = shutil.copytree(lab.root / "bees/images", lab.root / "pool")
-    tests = lab.test_images()[0]
+    tests = [*lab.test_images()[0], lab.root / "birds/images/red_fox/10.png"]  # the last is for validation
     for number, path in enumerate(tests):  # as they are, or saved again in another format
         Image.open(path).save(pool / f"copy-{number}.{'bmp' if number % 2 else 'png'}")
     birds = BIRDS | {"support": {"retrieve_from": "pool", "per_class": 4}}

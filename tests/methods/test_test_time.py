@@ -153,6 +153,25 @@ def test_a_source_is_trained_once_for_each_seed_and_shown_in_the_results(lab):
     assert awe_spec.lineage(results[0].run_id, lab.workspace)["result"]["stale"]
 
 
+def test_other_shots_of_a_source_make_results_stale_without_its_images(lab):
+    def spec(shots):
+        return with_source(
+            lab,
+            [
+                {
+                    "method": "zero",
+                    "views": 2,
+                    "starts_from": {"dataset": "bees", "shots": shots, "method": COOP},
+                }
+            ],
+        )
+
+    lab.run(spec(2))
+    (lab.root / "bees").rename(lab.root / "away")
+    assert not awe_spec.status(spec(2), lab.workspace).stale
+    assert [row.stale for row in awe_spec.status(spec(4), lab.workspace).stale] == ["shots"]
+
+
 def test_a_slice_without_the_method_needs_no_source(lab):
     spec = with_source(
         lab, ["zero-shot", {"method": "zero", "starts_from": {"dataset": "bees", "method": MAPLE}}]

@@ -49,6 +49,7 @@ def test_an_image_is_decoded_once_for_a_whole_sweep(lab, monkeypatch):
         return load(file)
 
     monkeypatch.setattr(ImageFile, "load", counted)
+    monkeypatch.setattr("awe_spec.runtime.estimate._IMAGES_MEASURED", 0)  # the estimate times a few itself
     lab.results([{"method": "wise-ft-oracle", **FT}])
     assert len(decoded) == len(set(decoded)) >= 18
 

@@ -130,9 +130,9 @@ def assert_no_checkpoint_is_kept(lab, spec):
 
 def test_a_shard_on_other_hardware_is_refused(lab, monkeypatch):
     spec = lab.spec([{"method": "lp", **LP}], seeds=[1, 2], precision="auto")
-    monkeypatch.setattr("awe_spec.inputs.backbones.choose_precision", lambda *_: "fp32")
+    monkeypatch.setattr("awe_spec.models.backbone.choose_precision", lambda *_: "fp32")
     assert lab.run(spec, shard="1/2").remaining
-    monkeypatch.setattr("awe_spec.inputs.backbones.choose_precision", lambda *_: "bf16")
+    monkeypatch.setattr("awe_spec.models.backbone.choose_precision", lambda *_: "bf16")
     with pytest.raises(AweSpecError, match="in fp32, and this device would use bf16"):
         lab.run(spec, shard="2/2")
 

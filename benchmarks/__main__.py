@@ -1,3 +1,4 @@
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +8,27 @@ from tabulate import tabulate
 from awe_spec.models.device import describe_device
 from benchmarks.bench import Bench
 from benchmarks.families import probes, step, sweep
+from benchmarks.paper import paper
 from benchmarks.prompts import cocoop, maple, promptalign, promptsrc, tpt, two_stage
-from benchmarks.towers import coop, embed, text
+from benchmarks.towers import coop, dinov2, embed, one_image, onnx, text
 
-JOBS = {job.__name__: job for job in (embed, text, coop, probes, step, sweep)}
-JOBS |= {job.__name__: job for job in (cocoop, maple, promptsrc, tpt, promptalign)} | {"2sfs": two_stage}
+_NAMED_AS_THEY_ARE = (
+    embed,
+    dinov2,
+    text,
+    coop,
+    probes,
+    step,
+    sweep,
+    paper,
+    cocoop,
+    maple,
+    promptsrc,
+    tpt,
+    promptalign,
+)
+JOBS = {job.__name__: job for job in _NAMED_AS_THEY_ARE} | {"one-image": one_image, "2sfs": two_stage}
+JOBS |= {"onnx": onnx} if find_spec("onnxruntime") else {}  # it has no build for Python 3.15 yet
 
 
 def main(

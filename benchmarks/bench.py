@@ -75,6 +75,10 @@ class Bench:
             weights.path,
             device=self.device,
             force_quick_gelu=weights.config["quick_gelu"],
+            **{
+                f"image_{key}": weights.preprocess[key]
+                for key in ("mean", "std", "interpolation", "resize_mode")
+            },
         )
         self.stock.eval()
         if isinstance(self.backbone.image, ResNetEncoder):

@@ -40,7 +40,6 @@ class _Case:
         self.given = given_to(
             backbone, _CLASSES, vectors, shots=Labelled(Images(files, source, declared, 1), labels)
         )
-
         self.given = replace(self.given, logit_scale=backbone.logit_scale)
 
     def clip(self, given: Given | None = None) -> plain.PlainClip:
@@ -86,7 +85,9 @@ class _Case:
         """The time for each image. A method that tunes is judged on how far it moves the `untuned` logits."""
         gate, before = Gate("logits", of_spread, self.bench.rounding), 0 if untuned is None else untuned
         if untuned is not None:  # a step by the sign of each gradient magnifies rounding, as in fine-tuning
-            gate = Gate("change of logits", of_size, 0.5 if self.bench.backbone.precision == "bf16" else 0.1)
+            gate = Gate(
+                "change of logits", of_spread, 0.5 if self.bench.backbone.precision == "bf16" else 0.1
+            )
         timing = self.bench.race(
             job,
             "plain open_clip",

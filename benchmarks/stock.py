@@ -49,10 +49,21 @@ def loader(load: Callable, batches: list[list[int]], device: torch.device) -> Da
     )
 
 
-def centre_crops(bench: Bench, paths: Sequence) -> DataLoader:
+def in_order(bench: Bench, load: Callable, count: int) -> DataLoader:
     size = 32 if bench.device.type == "cpu" else 256
-    batches = [rows.tolist() for rows in torch.arange(len(paths)).split(size)]
-    return loader(lambda index: bench.transform(Image.open(paths[index])), batches, bench.device)
+    return loader(load, [rows.tolist() for rows in torch.arange(count).split(size)], bench.device)
+
+
+def centre_crops(bench: Bench, paths: Sequence) -> DataLoader:
+    return in_order(bench, lambda index: bench.transform(Image.open(paths[index])), len(paths))
+
+
+def random_crop(bench: Bench, image: Image.Image, sha256: str, view: View) -> Tensor:
+    preprocess, (box, flip) = bench.backbone.image.preprocess, view.crop_of(*image.size, sha256)
+    size = [preprocess.height, preprocess.width]
+    image = transforms.resize(image.convert("RGB").crop(box), size, InterpolationMode.BICUBIC)
+    pixels = transforms.to_tensor(transforms.hflip(image) if flip else image)
+    return transforms.normalize(pixels, preprocess.mean, preprocess.std)
 
 
 def batch_places(count: int, batch_size: int, seed: int, steps: int) -> list[list[int]]:
@@ -106,18 +117,10 @@ def fine_tune(
     batch: int,
     lr: float,
 ) -> nn.Module:
-    preprocess = bench.backbone.image.preprocess
-
     def load(place: int) -> tuple[Tensor, int]:
         epoch, index = divmod(place, len(files))
-        image = Image.open(files[index].path).convert("RGB")
-        box, _ = View(Augmentation(0.9, flip=False), 1, epoch).crop_of(*image.size, files[index].sha256)
-        image = transforms.resize(
-            image.crop(box), [preprocess.height, preprocess.width], InterpolationMode.BICUBIC
-        )
-        return transforms.normalize(transforms.to_tensor(image), preprocess.mean, preprocess.std), labels[
-            index
-        ]
+        file, view = files[index], View(Augmentation(0.9, flip=False), 1, epoch)
+        return random_crop(bench, Image.open(file.path), file.sha256, view), labels[index]
 
     batches = loader(load, batch_places(len(files), batch, 1, steps), bench.device)
     model = Classifier(bench, zero_shot).train().requires_grad_(True)
@@ -139,6 +142,16 @@ def accuracies(start: nn.Module, trained: nn.Module, data: tuple, alphas: Sequen
     return found
 
 
+def best_alpha(start: nn.Module, trained: nn.Module, data: tuple) -> float:
+    curve = accuracies(start, trained, data, ALPHAS)
+    return float(np.mean([alpha for alpha, each in zip(ALPHAS, curve, strict=True) if each == max(curve)]))
+
+
+def extrapolated(picks: Sequence[float]) -> float:
+    """AWE's alpha, from the best at a quarter and at half of the shots, or at half alone."""
+    return min(1, max(0, 2 * picks[-1] - picks[0]))
+
+
 def family(
     start: nn.Module,
     fit: Callable[[int], nn.Module],
@@ -150,17 +163,10 @@ def family(
 
     `fit(k)` trains on the first k shots, and `between(j, k)` gives shots j to k.
     """
-
-    def best(model: nn.Module, data: tuple) -> float:
-        curve = accuracies(start, model, data, ALPHAS)
-        return float(
-            np.mean([alpha for alpha, each in zip(ALPHAS, curve, strict=True) if each == max(curve)])
-        )
-
     found = []
     for k in (1, 2, 4, 8, 16):
         trained = fit(k)
-        picks = [best(fit(fewer), between(fewer, k)) for fewer in (k // 4, k // 2) if fewer]
-        awe = 0.5 if k == 1 else picks[0] if k == 2 else min(1, max(0, 2 * picks[1] - picks[0]))
-        found.append(accuracies(start, trained, test, [1.0, best(trained, val), awe]))
+        picks = [best_alpha(start, fit(fewer), between(fewer, k)) for fewer in (k // 4, k // 2) if fewer]
+        alphas = [1.0, best_alpha(start, trained, val), extrapolated(picks) if picks else 0.5]
+        found.append(accuracies(start, trained, test, alphas))
     return [row[column] for column in range(3) for row in found]

@@ -3,23 +3,26 @@
 from collections.abc import Iterator
 
 import open_clip
+import timm
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 from awe_spec.data.catalogue.imagenet import prompt_ensemble
 from awe_spec.data.image_inputs import identify
 from awe_spec.data.text import fill
 from awe_spec.methods.prompts.context import LearnedPrompts, context_sequences
+from awe_spec.models.backbone import Backbone
 from awe_spec.models.features import FeatureSource
+from awe_spec.models.timm_models import load_timm
+from awe_spec.models.weights import find_weights
 from benchmarks.agreement import Gate, of_size, of_spread
 from benchmarks.bench import Bench, Timing
-from benchmarks.stock import centre_crops
+from benchmarks.stock import centre_crops, in_order
 
 
 def embed(bench: Bench, scale: int) -> Iterator[Timing]:
     paths = bench.paths(256 * scale)
-    head = bench.zero_shot_head(open_clip.IMAGENET_CLASSNAMES).cpu()
-    exact = []
 
     @torch.inference_mode()
     def theirs() -> torch.Tensor:
@@ -29,17 +32,91 @@ def embed(bench: Bench, scale: int) -> Iterator[Timing]:
     def ours() -> torch.Tensor:
         return FeatureSource(bench.backbone, None).features([identify(path) for path in paths])
 
+    job = f"Embed {len(paths)} images, decoding included"
+    gates = [Gate("features", of_spread, bench.rounding)]
+    if bench.backbone.precision == "fp32":
+        yield bench.race(job, "open_clip, fp32", theirs, ours, gates)
+        return
+    head, exact = bench.zero_shot_head(open_clip.IMAGENET_CLASSNAMES).cpu(), []
+
     def flips(*sides: torch.Tensor) -> str:
         predictions = [(each @ head.T).argmax(-1) for each in sides]
         exact.append(predictions[0])  # the first race is against fp32
         counts = [int((each != exact[0]).sum()) for each in predictions]
         return "ImageNet labels that differ from fp32's: {} and {}".format(*counts)
 
-    job = f"Embed {len(paths)} images, decoding included"
-    gates = [Gate("features", of_spread, bench.rounding)]
     yield bench.race(job, "open_clip, fp32", theirs, ours, gates, rounds=1, note=flips)
-    if bench.backbone.precision == "bf16":
-        yield bench.race(job, "open_clip, autocast", bench.autocast()(theirs), ours, gates, note=flips)
+    yield bench.race(job, "open_clip, autocast", bench.autocast()(theirs), ours, gates, note=flips)
+
+
+def one_image(bench: Bench, scale: int) -> Iterator[Timing]:
+    """As a loaded model answers requests."""
+    paths, loaded = bench.paths(8 * scale), bench.backbone.without_text()
+
+    @torch.inference_mode()
+    def theirs() -> torch.Tensor:
+        images = (bench.transform(Image.open(path))[None].to(bench.device) for path in paths)
+        return torch.cat([bench.stock.encode_image(each) for each in images])
+
+    yield bench.race(
+        f"{len(paths)} images, one at a time",
+        "open_clip",
+        bench.autocast()(theirs),
+        lambda: torch.cat([FeatureSource(loaded, None).features([identify(path)]) for path in paths]),
+        [Gate("features", of_spread, bench.rounding)],
+    )
+
+
+def dinov2(bench: Bench, scale: int, name: str = "timm:vit_small_patch14_dinov2.lvd142m") -> Iterator[Timing]:
+    paths, weights = bench.paths(256 * scale), find_weights(name, bench.workspace.root, bench.workspace.cache)
+    backbone, vision = Backbone(weights, bench.device, bench.backbone.precision), weights.config["vision_cfg"]
+    model = load_timm(vision, weights.path).to(bench.device).eval()
+    config = timm.data.resolve_model_data_config(model) | {"input_size": (3, *vision["image_size"])}
+    transform = timm.data.create_transform(**config)
+
+    @torch.inference_mode()
+    def theirs() -> torch.Tensor:
+        batches = in_order(
+            bench, lambda index: transform(Image.open(paths[index]).convert("RGB")), len(paths)
+        )
+        return torch.cat([model(batch.to(bench.device)) for batch in batches])
+
+    yield bench.race(
+        f"Embed {len(paths)} images with DINOv2",
+        "timm",
+        bench.autocast()(theirs),
+        lambda: FeatureSource(backbone, None).features([identify(path) for path in paths]),
+        [Gate("features", of_spread, bench.rounding)],
+    )
+
+
+def onnx(bench: Bench, scale: int) -> Iterator[Timing]:
+    """ONNX Runtime in fp32. Its int8 is faster, but changes the features."""
+    import onnxruntime
+
+    paths, file = bench.paths(256 * scale), bench.workspace.root / "tower.onnx"
+    example = next(iter(centre_crops(bench, paths))).to(bench.device)
+    torch.onnx.export(
+        bench.stock.visual,
+        (example,),
+        file,
+        input_names=["pixels"],
+        dynamic_shapes=[{0: "images"}],
+        verbose=False,
+    )
+    session = onnxruntime.InferenceSession(file)
+
+    def theirs() -> torch.Tensor:
+        outputs = [session.run(None, {"pixels": batch.numpy()})[0] for batch in centre_crops(bench, paths)]
+        return torch.cat(list(map(torch.from_numpy, outputs)))
+
+    yield bench.race(
+        f"Embed {len(paths)} images, decoding included",
+        "ONNX Runtime, fp32",
+        theirs,
+        lambda: FeatureSource(bench.backbone, None).features([identify(path) for path in paths]),
+        [Gate("features", of_spread, bench.rounding)],
+    )
 
 
 def text(bench: Bench, scale: int) -> Iterator[Timing]:

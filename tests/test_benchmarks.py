@@ -1,21 +1,34 @@
 """Each benchmark's gate passes the product's result and fails wrong ones, on a tiny model."""
 
 import pytest
+import timm
 import torch
 import typer
+from safetensors.torch import save_file
 
 from awe_spec.methods import Images
+from awe_spec.methods.seeding import seeded
 from awe_spec.models.features import FeatureSource
 from benchmarks import __main__ as command
-from benchmarks import families
+from benchmarks import families, paper, towers
 from benchmarks.agreement import Gate, of_gain, of_size, of_spread
 from benchmarks.bench import Bench
 from tests.support.stand_ins import write_model
 
+
+def tiny_timm(bench, scale):
+    """It has other weights beside each CLIP."""
+    with seeded(len(bench.name), bench.device):
+        save_file(timm.create_model("test_resnet").state_dict(), bench.workspace.root / "timm.safetensors")
+    return towers.dinov2(bench, scale, "timm:test_resnet/timm.safetensors")
+
+
 # The families are shortened, and a tiny random tower needs a higher rate to learn anything.
 JOBS = command.JOBS | {
+    "dinov2": tiny_timm,
     "probes": lambda bench, _: [families._probes(bench, classes=4, steps=150)],
     "sweep": lambda bench, _: [families._sweep(bench, classes=4, steps=15, batch=4, lr=3e-3)],
+    "paper": lambda bench, _: [paper._paper(bench, (3,), (1,), passes=2, tests=3, probe_steps=20)],
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,11 +13,13 @@ from torch import Tensor, nn
 from awe_spec.core.hashing import digest
 from awe_spec.models.cost import Cost
 from awe_spec.models.device import Precision
+from awe_spec.models.encoders.bare import weight_tree
 from awe_spec.models.encoders.causal_text import CausalTextEncoder
 from awe_spec.models.encoders.families import choose_precision, image_family, text_family
 from awe_spec.models.encoders.tokenizers import load_tokenizer
 from awe_spec.models.encoders.vit import VitEncoder
 from awe_spec.models.loading import load_weights
+from awe_spec.models.weight_files import read_state
 from awe_spec.models.weights import Weights
 
 
@@ -45,7 +48,7 @@ class Backbone:
             device,
             precision,
         )
-        self.image.pads = pads
+        self.image.pads, self.image.load_bare = pads, self._bare_tower
         self.text = text_family(config)(
             weights.key,
             config.get("text_cfg", {}),
@@ -70,6 +73,14 @@ class Backbone:
         """open_clip's own. For one of timm's, it holds only the `visual` tower."""
         return (
             load_weights(self.weights, self.lacks_text).float().to(self.device).eval().requires_grad_(False)
+        )
+
+    def _bare_tower(self) -> Any:
+        if not self.weights.is_stored or "model" in self.__dict__:
+            return None
+        return self.image.bare(
+            lambda: weight_tree(read_state(Path(self.weights.path)), "visual.", self.device),
+            self.weights.config.get("quick_gelu", False),
         )
 
     @property

@@ -56,12 +56,8 @@ class Cropper:
         return Crops(torch.tensor(boxes), finished, torch.from_numpy(order))
 
     def _through_pillow(self, wanted: tuple[int, View | None]) -> Pixels:
-        file, view, preprocess = self._files[wanted[0]], wanted[1], self._preprocess
-        return (
-            preprocess.random_view(file.load(), file.sha256, view)
-            if view
-            else preprocess.test_view(file.load())
-        )
+        file = self._files[wanted[0]]
+        return self._preprocess.crop(file.load(), file.sha256, wanted[1])
 
     def finish(self, crops: Crops, compile: bool = False) -> Tensor:
         """uint8 of shape (images, height, width, 3), on the device. Nothing here waits for it."""

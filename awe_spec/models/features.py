@@ -1,7 +1,10 @@
 """Frozen features of images: read from the cache, or embedded and added to it."""
 
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,14 +17,17 @@ from awe_spec.data.images import ImageFile
 from awe_spec.models.acceleration.fast_paths import DEVICE_CROPPING, ONEDNN
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
+from awe_spec.models.embedder import Spread
 from awe_spec.models.feature_cache import FeatureCache
 from awe_spec.models.memory import room_for_pixels
 from awe_spec.models.pixel_cache import PixelCache
-from awe_spec.models.preprocess import View
+from awe_spec.models.preprocess import View, stack
+from awe_spec.models.shared_crops import CROPS_AT_ONCE, SharedCrops
 from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
 EMBEDDING_VERSION = 3
+_GROUP = 32  # images, so that a CPU pads no batch but the last
 
 
 class FeatureSource:
@@ -95,7 +101,7 @@ class FeatureSource:
     ) -> Tensor:
         """One row per file, on the CPU. A single encoder's are not normalised."""
         if self._joined:
-            units = [F.normalize(part.features(files, view), dim=-1) for part in self._joined]
+            units = [F.normalize(each, dim=-1) for each in self._features_of_parts(files, view)]
             return torch.cat(units, dim=-1) / len(units) ** 0.5
         if self._folder is None:
             return self._embed(files, range(len(files)), view, projected)
@@ -112,18 +118,66 @@ class FeatureSource:
                 if (tries := tries - 1) < 0:
                     raise
 
+    def _features_of_parts(self, files: Sequence[ImageFile], view: View | None) -> list[Tensor]:
+        if self._folder is None:
+            made = [
+                [part._embed_shared(crops, kind, hashes) for kind, part in enumerate(self.parts)]
+                for crops, hashes in _shared(files, [(part, view) for part in self.parts])
+            ]
+            return [torch.cat(each) for each in zip(*made, strict=True)]
+        if not (view and self._room_to_crop()):  # a GPU keeps the decoded images for the next view
+            self.fill(files, [view])
+        return [part.features(files, view) for part in self.parts]
+
+    def fill(self, files: Sequence[ImageFile], views: Sequence[View | None], projected: bool = True) -> None:
+        """Cache these views of the images for every encoder, decoding each image once."""
+        jobs, hashes = list(itertools.product(self.parts, views)), [file.sha256 for file in files]
+        caches = [part.cache(view, projected) for part, view in jobs]
+        missing = set().union(*(cache.missing(hashes) for cache in caches))
+        wanted = list({file.sha256: file for file in files if file.sha256 in missing}.values())
+        for crops, some in _shared(wanted, jobs):
+            for kind, ((part, _), cache) in enumerate(zip(jobs, caches, strict=True)):
+                cache.fill(some, partial(part._embed_shared, crops, kind, projected=projected))
+
+    def _embed_shared(
+        self, crops: SharedCrops, kind: int, hashes: Sequence[str], projected: bool = True
+    ) -> Tensor:
+        with self._timed():
+            made = crops.of_kind(kind)
+            return self._run_tower(hashes, lambda some, _: stack(made[sha] for sha in some), projected)
+
     def _embed(
         self, files: Sequence[ImageFile], places: Sequence[int], view: View | None, projected: bool
     ) -> Tensor:
-        started = time.perf_counter()
-        cropper = self._centres(files) if view is None else self.cropper(files)
-        made = self.backbone.image.frozen(projected).embed(
-            places, lambda part, spread: cropper.finish(cropper.prepare(part, [view] * len(part), spread))
-        )
+        with self._timed():
+            cropper = self._centres(files) if view is None else self.cropper(files)
+            return self._run_tower(
+                places,
+                lambda some, spread: cropper.finish(cropper.prepare(some, [view] * len(some), spread)),
+                projected,
+            )
+
+    def _run_tower[T](
+        self, items: Sequence[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor], projected: bool
+    ) -> Tensor:
         batches = []
-        for batch in made:
+        for batch in self.backbone.image.frozen(projected).embed(items, pixels_of):
             batches.append(batch)
             self.on_embedded(len(batch))
-        features = torch.cat(batches).cpu()
+        return torch.cat(batches).cpu()
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
         self.seconds_embedding += time.perf_counter() - started
-        return features
+
+
+def _shared(
+    files: Sequence[ImageFile], jobs: Sequence[tuple[FeatureSource, View | None]]
+) -> Iterator[tuple[SharedCrops, list[str]]]:
+    """The files in groups whose crops for all the jobs fit in memory, each with its hashes."""
+    kinds = [(source.backbone.image.preprocess, view) for source, view in jobs]
+    whole_batches = max(1, CROPS_AT_ONCE // len(jobs) // _GROUP) * _GROUP
+    for some in itertools.batched(files, whole_batches):
+        yield SharedCrops(some, kinds), [file.sha256 for file in some]

@@ -82,6 +82,10 @@ class Preprocess:
         mode, fill, fraction = config["resize_mode"], config["fill_color"], config.get("crop_fraction", 1.0)
         return cls(width, height, mean, std, resample, mode, fill, fraction)
 
+    def crop(self, image: Image.Image, sha256: str, view: View | None) -> Pixels:
+        """A random view, or with None the test view."""
+        return self.random_view(image, sha256, view) if view else self.test_view(image)
+
     def test_view(self, image: Image.Image) -> Pixels:
         """The pixels that the evaluation transform of the model's own library gives."""
         if self.crop_fraction != 1:

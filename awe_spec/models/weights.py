@@ -55,6 +55,8 @@ class Weights:
     sha256: str
     tokenizer: str = ""
     """A digest of the tokenizer files that a folder brings, if it uses them."""
+    is_stored: bool = False
+    """Whether they are a model folder's, and so are named and sized exactly as the loaded model's."""
 
     @property
     def is_stand_in(self) -> bool:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from awe_spec.methods.given import Images
-from awe_spec.models.feature_cache import SHARD_ROWS
 from awe_spec.models.features import FeatureSource
+from awe_spec.models.preprocess import View
 from awe_spec.tasks.task import Context, FeatureRequest, Output, Task
 
-_IMAGES_AT_ONCE = 16 * SHARD_ROWS
+_MANY_IMAGES = 8192
+_VIEWS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +32,14 @@ class EmbedPhotos(Task):
         return self.requests
 
     def run(self, context: Context) -> Output:
-        many = any(len(request.images) > _IMAGES_AT_ONCE for request in self.requests)
-        for part in self.source.parts:
-            for images, features, seed in self.requests:
-                centres = images.first(features.centres_of_first).files if features.centre else ()
-                views = Images((), part, features, seed).views() if features.views else []
-                for files, view in [(centres, None), *((images.files, view) for view in views)]:
-                    for some in itertools.batched(files, _IMAGES_AT_ONCE):
-                        part.features(some, view, features.projected)
-            if many:  # otherwise loading it again would cost more than its memory is worth
-                part.release()
+        for images, features, seed in self.requests:
+            views: list[View | None] = list(
+                Images((), self.source, features, seed).views() if features.views else []
+            )
+            centred = len(images.first(features.centres_of_first)) if features.centre else 0
+            for files, wanted in ((images.files[:centred], [None, *views]), (images.files[centred:], views)):
+                for some in itertools.batched(wanted, _VIEWS_AT_ONCE):
+                    self.source.fill(files, some, features.projected)
+        if any(len(request.images) > _MANY_IMAGES for request in self.requests):
+            self.source.release()  # with fewer, loading it again would cost more than its memory is worth
         return Output({})

@@ -81,6 +81,7 @@ def _stored(folder: Path, entry: Mapping[str, Any]) -> Weights:
         document["preprocess_cfg"],
         str(path),
         entry["original_sha256"],
+        is_stored=True,
     )
 
 

@@ -12,10 +12,13 @@ from safetensors.torch import save_file
 
 import awe_spec
 from awe_spec.data.image_inputs import identify
+from awe_spec.data.images import ImageFile
 from awe_spec.inputs.backbones import open_backbone
 from awe_spec.methods.seeding import seeded
 from awe_spec.models.backbone_names import check_name, local_paths, model_names
 from awe_spec.models.encoders.timm_vit import TimmVitEncoder
+from awe_spec.models.features import FeatureSource
+from awe_spec.models.preprocess import MILD, View
 from tests.support.lab import LP
 
 CPU = torch.device("cpu")
@@ -97,6 +100,28 @@ def test_joining_embeds_only_with_the_new_encoder_and_leaves_zero_shot_as_it_was
     paths, names = lab.test_images()
     right = sum(each == name for each, name in zip(lab.checkpoint(probe).predict(paths), names, strict=True))
     assert 100 * right / len(paths) == pytest.approx(probe.accuracy, abs=1e-3)
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_joined_encoders_share_one_decoding_and_give_the_features_of_each_alone(lab, monkeypatch, cached):
+    write_timm(lab)
+    backbone, files = source_of(JOINED, lab).backbone, list(map(identify, lab.test_images()[0]))
+    views, decoded, load = [None, View(MILD, 1, 0)], [], ImageFile.load
+    expected = [
+        torch.cat(
+            [F.normalize(FeatureSource(part, None).features(files, view)) for part in backbone.parts], 1
+        )
+        for view in views
+    ]
+    monkeypatch.setattr(ImageFile, "load", lambda file: decoded.append(file) or load(file))
+    monkeypatch.setattr("awe_spec.models.features._GROUP", 7)
+    monkeypatch.setattr("awe_spec.models.features.CROPS_AT_ONCE", 1)
+    source = FeatureSource(backbone, lab.workspace.features if cached else None)
+    if cached:
+        source.fill(files, views)
+    for view, features in zip(views, expected, strict=True):
+        assert torch.equal(source.features(files, view), features / 2**0.5)
+    assert sorted(decoded) == sorted(files * (1 if cached else len(views)))
 
 
 def test_new_weights_of_a_joined_encoder_make_its_results_stale(lab):

@@ -26,6 +26,7 @@ from awe_spec.models.features import FeatureSource
 from awe_spec.serving.plain_model import PlainModel
 from tests.models.test_joined import JOINED, write_timm
 from tests.support.quick import quick
+from tests.support.stand_ins import write_model
 
 TUNED = {"method": "constant-ft", "alpha": 0.5, "steps": 4, "warmup_steps": 0, "lr": 1e-3, "batch_size": 8}
 
@@ -46,6 +47,23 @@ def test_a_joined_model_is_stored_without_its_text_tower(lab):
     (lab.root / "extra.safetensors").unlink()
     assert all(name.startswith("visual.") for name in (*stored_names(), *stored_names("backbone-2")))
     torch.testing.assert_close(awe_spec.load_model("model").probabilities(paths), expected)
+
+
+@pytest.mark.parametrize("quick_gelu", [True, False])
+def test_a_stored_model_predicts_the_same_without_open_clip_or_timm(lab, monkeypatch, quick_gelu):
+    write_model(lab.root / "other", quick_gelu=quick_gelu)
+    write_timm(lab, dinov2 := "vit_small_patch14_dinov2")
+    for path in list((lab.root / "birds/images").glob("*/*")):
+        if int(path.stem) > 1:  # this encoder is of full size
+            path.unlink()
+    files = identify_all(sorted((lab.root / "birds/images").glob("*/*")))
+    fitted = fit(f"local-dir:other+timm:{dinov2}/extra.safetensors", "lp")
+    expected = FeatureSource(fitted.backbone.without_text(), None).features(files)
+    for library in ("open_clip", "timm"):
+        monkeypatch.setitem(sys.modules, library, None)
+    stored = awe_spec.load_model("model")
+    assert torch.equal(FeatureSource(stored.backbone, None).features(files), expected)
+    assert stored.predict([file.path for file in files]) == fitted.predict([file.path for file in files])
 
 
 @pytest.mark.parametrize(("name", "runs_text"), [("tpt", True), ("cocoop", True), ("coop", False)])

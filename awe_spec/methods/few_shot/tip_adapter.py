@@ -14,6 +14,7 @@ from awe_spec.methods.fresh_views import Epochs, FreshViews
 from awe_spec.methods.given import Use
 from awe_spec.methods.official import HasOfficialSetting
 from awe_spec.methods.training import LOGITS_AT_ONCE, cosine, descend, optimise
+from awe_spec.models.linear import large_linear
 from awe_spec.models.preprocess import MILD
 
 # The official starting weight, and the upper ends of the search for sharpness and for weight.
@@ -101,14 +102,17 @@ def _search(
     """
     totals = features.new_zeros(len(sharpnesses), len(weights))
     for rows in _parts(torch.arange(len(labels), device=labels.device), state):
-        zero_shot, distances = features[rows] @ state["weight"].T, _distances(state, features[rows])
-        present = state["present"]
-        if own_keys:  # the class's other keys count for more, to make up its number
-            others = present * (state["places"] != rows[:, None, None])
-            present = others * present.sum(-1, keepdim=True) / others.sum(-1, keepdim=True).clamp(min=1)
+        zero_shot, present = features[rows] @ state["weight"].T, state["present"]
+        gaps = large_linear(features[rows], state["keys"].flatten(0, 1)).sub_(1).unflatten(1, present.shape)
+        # A class's other keys count for more, to make up for the one that is left out.
+        left = present * (state["places"] != rows[:, None, None]) if own_keys else present
+        shares = present.sum(-1) / left.sum(-1).clamp(min=1)
+        gaps.masked_fill_(left == 0, -torch.inf)
         for index, sharpness in enumerate(sharpnesses):
-            cache = ((-sharpness * distances).exp_() * present).sum(-1)
-            totals[index] += score(zero_shot + weights[:, None, None] * cache, labels[rows]).sum(-1)
+            cache = (sharpness * gaps).exp_().sum(-1).mul_(shares)
+            totals[index] += score(torch.addcmul(zero_shot, weights[:, None, None], cache), labels[rows]).sum(
+                -1
+            )
     best = int(totals.argmax())
     return torch.stack([weights[best % len(weights)], sharpnesses[best // len(weights)]])
 
@@ -123,15 +127,13 @@ def _parts(rows: Tensor, state: State) -> Iterator[Tensor]:
     )
 
 
-def _distances(state: State, features: Tensor) -> Tensor:
-    return 1 - (features @ state["keys"].flatten(0, 1).T).unflatten(1, state["present"].shape)
-
-
 def _logits(state: State, features: Tensor) -> Tensor:
-    weight, sharpness = state["mix"]
-    return features @ state["weight"].T + weight * (
-        (-sharpness * _distances(state, features)).exp() * state["present"]
-    ).sum(-1)
+    (weight, sharpness), present = state["mix"], state["present"]
+    # The product gives the whole exponent, sharpness * (cosine - 1), and minus infinity for an absent key.
+    exponents = large_linear(
+        sharpness * features, state["keys"].flatten(0, 1), present.log().flatten() - sharpness
+    )
+    return features @ state["weight"].T + weight * exponents.exp_().unflatten(1, present.shape).sum(-1)
 
 
 @register("tip-adapter")

@@ -5,13 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.methods.training import LOGITS_AT_ONCE
+from awe_spec.models.linear import large_linear
 
 
 def nearest(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each row's nearest others by inner product, and those products, both as (rows, neighbours)."""
     found, at_once = [], max(1, LOGITS_AT_ONCE // len(x))
     for start in range(0, len(x), at_once):
-        products = x[start : start + at_once] @ x.T
+        products = large_linear(x[start : start + at_once], x)
         products.diagonal(start).fill_(-torch.inf)
         found.append(products.topk(min(count, len(x) - 1)))
     return torch.cat([each.indices for each in found]), torch.cat([each.values for each in found])

@@ -1,6 +1,7 @@
 """SuS-X (Udandarao et al.): a cache of generated or retrieved images, in place of shots."""
 
 import torch
+import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
@@ -8,6 +9,7 @@ from awe_spec.methods import Fitted, Given, Images, Size, State, Work, register
 from awe_spec.methods.label_free.transductive import Transductive
 from awe_spec.methods.official import HasOfficialSetting
 from awe_spec.methods.training import LOGITS_AT_ONCE
+from awe_spec.models.linear import large_linear
 
 _SIGNATURE_TEMPERATURE = 0.5
 _GRID = [
@@ -32,11 +34,15 @@ class SusX(Transductive, HasOfficialSetting):
         shares = (counts.float().mean() / counts)[labels]  # or the largest class would win every image
         signatures = _log_signatures(keys, texts)
         # Divergences are mapped onto the range of the cosines. Only the slope tells classes apart.
-        extremes = []
+        extremes, scaled = [], texts / _SIGNATURE_TEMPERATURE
+        normalisers = (keys @ scaled.T).logsumexp(-1)
         for part in _parts(given.unlabelled.features(), keys):
             own = _log_signatures(part, texts)
-            divergences = (own.exp() * own).sum(-1, keepdim=True) - own.exp() @ signatures.T
-            extremes.append(torch.stack([*(part @ keys.T).aminmax(), *divergences.aminmax()]))
+            # A key's signature is linear in the key but for its normaliser, so no product is over classes.
+            least, most = large_linear(-own.exp() @ scaled, keys, normalisers).aminmax(dim=-1)
+            entropies = torch.special.entr(own.exp()).sum(-1)
+            cosines = large_linear(part, keys).aminmax()
+            extremes.append(torch.stack([*cosines, (least - entropies).min(), (most - entropies).max()]))
         lows, highs = torch.stack(extremes)[:, ::2].amin(0), torch.stack(extremes)[:, 1::2].amax(0)
         slope = (highs - lows)[0] / (highs - lows)[1].clamp(min=1e-12)
         sums = keys.new_zeros(len(texts), len(texts)).index_add_(0, labels, shares[:, None] * signatures)
@@ -57,9 +63,11 @@ class SusX(Transductive, HasOfficialSetting):
     def logits(self, state: State, images: Images) -> Tensor:
         weight, sharpness, divergence_weight = state["mix"]
         features = images.features()
-        cache = torch.cat(
-            [_cache(state, part @ state["keys"].T, sharpness) for part in _parts(features, state["keys"])]
+        exponents = (
+            large_linear(state["keys"], sharpness * part, -sharpness.repeat(len(part)))
+            for part in _parts(features, state["keys"])
         )
+        cache = torch.cat([_cache(state, each) for each in exponents])
         return features @ state["weight"].T + weight * cache + divergence_weight * _agreement(state, features)
 
     def work(self, size: Size) -> Work:
@@ -75,9 +83,13 @@ def _log_signatures(features: Tensor, texts: Tensor) -> Tensor:
     return (features @ texts.T / _SIGNATURE_TEMPERATURE).log_softmax(-1)
 
 
-def _cache(state: State, cosines: Tensor, sharpness: Tensor) -> Tensor:
-    affinities = (sharpness * (cosines - 1)).exp() * state["shares"]
-    return cosines.new_zeros(len(cosines), len(state["texts"])).index_add_(1, state["labels"], affinities)
+def _cache(state: State, exponents: Tensor) -> Tensor:
+    """Each class's votes for each image, from exponents of shape (keys, images), which it overwrites."""
+    labels, order = state["labels"].sort(stable=True)
+    starts = torch.searchsorted(labels, torch.arange(len(state["texts"]), device=labels.device))
+    return F.embedding_bag(
+        order, exponents.exp_(), starts, mode="sum", per_sample_weights=state["shares"][order]
+    ).T
 
 
 def _agreement(state: State, features: Tensor) -> Tensor:
@@ -91,9 +103,9 @@ def _search(state: State, features: Tensor, labels: Tensor) -> Tensor:
     at_once = max(1, LOGITS_AT_ONCE // max(len(state["keys"]), len(divergence_weights) * len(state["texts"])))
     for part, truth in zip(features.split(at_once), labels.split(at_once), strict=True):
         rest = part @ state["weight"].T + divergence_weights[:, None, None] * _agreement(state, part)
-        cosines = part @ state["keys"].T
+        gaps = state["keys"] @ part.T - 1
         for column, sharpness in enumerate(sharpnesses):
-            cache = _cache(state, cosines, sharpness)
+            cache = _cache(state, sharpness * gaps)
             for row, weight in enumerate(weights):
                 correct[row, column] += ((rest + weight * cache).argmax(-1) == truth).sum(-1)
     best = torch.unravel_index(correct.argmax(), correct.shape)

@@ -58,6 +58,8 @@ class ImageEncoder:
         self.precision: Precision = precision
         self._preprocess, self._load = preprocess, load
         self.pads = True
+        self.load_bare: Callable[[], Any] = lambda: None
+        """May give a stand-in for the tower that is quicker to load, and enough for frozen features."""
         self._frozen: dict[bool, Embedder] = {}
 
     @classmethod
@@ -102,8 +104,13 @@ class ImageEncoder:
     def frozen(self, projected: bool = True) -> Embedder:
         """Embeds with the pretrained tower, or with it short of its last projection."""
         if projected not in self._frozen:
-            self._frozen[projected] = self._embedder(self.tower if projected else self._without_projection())
+            tower = (self.load_bare() or self.tower) if projected else self._without_projection()
+            self._frozen[projected] = self._embedder(tower)
         return self._frozen[projected]
+
+    def bare(self, weights: Callable[[], Any], quick_gelu: bool) -> Any:
+        """A stand-in for the tower, made from a tree of its weights, or None if the family has none."""
+        return None
 
     def adapted(self, offsets: Mapping[str, Tensor], hooks: Hooks = NO_HOOKS) -> Embedder:
         """Embeds with `offsets` added to the tower's weights in fp32. The other weights are shared."""

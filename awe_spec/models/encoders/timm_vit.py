@@ -1,12 +1,13 @@
 """timm's plain vision transformers, which include DINOv2 and SigLIP's image tower."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 from torch import Tensor
 
+from awe_spec.models.encoders.bare import as_dinov2
 from awe_spec.models.encoders.hooks import NO_HOOKS, Hooks
 from awe_spec.models.encoders.image import ImageEncoder
 from awe_spec.models.encoders.transformer import WholeSequences, patch_tokens, run_block
@@ -28,6 +29,12 @@ class TimmVitEncoder(ImageEncoder):
     @classmethod
     def suits_bf16(cls, config: Mapping[str, Any]) -> bool:
         return True
+
+    def bare(self, weights: Callable[[], Any], quick_gelu: bool) -> Any:
+        # open_clip's wrapper, which has no `timm_options`, adds layers of its own.
+        if "timm_options" not in self.config or not self.config["timm_model_name"].endswith("14_dinov2"):
+            return None
+        return as_dinov2(weights(), (self.preprocess.height, self.preprocess.width))
 
     def encode(self, tower: Any, pixels: Tensor, linear: Linear, hooks: Hooks = NO_HOOKS) -> Tensor:
         # open_clip wraps the model as a trunk, and puts a head of its own on it.

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from awe_spec.models.acceleration.compilation import compiled, worth_compiling
 from awe_spec.models.acceleration.fast_paths import COMPILED_BLOCKS
+from awe_spec.models.encoders.bare import as_clip_vit
 from awe_spec.models.encoders.hooks import NO_HOOKS, Hooks
 from awe_spec.models.encoders.image import COPIES_OF_THE_WEIGHTS, ImageEncoder, TrainableTower
 from awe_spec.models.encoders.transformer import (
@@ -70,6 +71,12 @@ class VitEncoder(ImageEncoder):
 
     def encode(self, tower: Any, pixels: Tensor, linear: Linear, hooks: Hooks = NO_HOOKS) -> Tensor:
         return encode_vit(tower, pixels, linear, run_block, hooks)
+
+    def bare(self, weights: Callable[[], Any], quick_gelu: bool) -> Any:
+        if not self.config.keys() <= _CLIPS_OWN:
+            return None
+        size = self.preprocess.height, self.preprocess.width
+        return as_clip_vit(weights(), size, self.config.get("head_width"), quick_gelu)
 
     def layer_norms(self) -> Tensor:
         """A copy of the gains and biases in its blocks, to train and pass as the hook `norms`."""

@@ -43,13 +43,16 @@ def main(
         list[int] | None, typer.Option(help="For probes and sweep. Repeat it for several.")
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Of each fine-tuning. The recipe has 2,000.")] = None,
+    count: Annotated[int, typer.Option(help="Of images to embed.")] = 256,
     device: str = "auto",
     precision: str = "auto",
 ) -> None:
     """Time the product beside a plain baseline. Exits 1 if their results disagree."""
     if unknown := set(jobs or ()) - set(JOBS):
         raise typer.BadParameter(f"no benchmark named {unknown.pop()}")
-    bench = Bench(backbone, random_weights, images, device, precision, sorted(set(classes or [])), steps)
+    bench = Bench(
+        backbone, random_weights, images, device, precision, sorted(set(classes or [])), steps, count
+    )
     timings = [timing for name in dict.fromkeys(jobs or JOBS) for timing in JOBS[name](bench, scale)]
     print(f"{backbone} in {bench.backbone.precision} on {describe_device(bench.device)}")
     rows = [

@@ -56,6 +56,7 @@ class Bench:
         precision: str,
         classes: list[int],
         steps: int | None = None,
+        count: int = 256,
     ) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         self.workspace, self.device = Workspace(self._scratch.name), choose_device(device)
@@ -65,7 +66,7 @@ class Bench:
             config = {"model_cfg": open_clip.get_model_config(architecture)}  # which gives the activation
             (self.workspace.root / "random.json").write_text(json.dumps(config))
             backbone = f"{architecture}/{self.workspace.root}/random.safetensors"
-        self.name, self.classes, self.steps = backbone, classes, steps
+        self.name, self.classes, self.steps, self.count = backbone, classes, steps, count
         weights = find_weights(backbone, Path(), self.workspace.cache)
         self.backbone = Backbone(
             weights, self.device, choose_precision(precision, weights.config, self.device)

@@ -22,7 +22,7 @@ from benchmarks.stock import centre_crops, in_order
 
 
 def embed(bench: Bench, scale: int) -> Iterator[Timing]:
-    paths = bench.paths(256 * scale)
+    paths = bench.paths(bench.count * scale)
 
     @torch.inference_mode()
     def theirs() -> torch.Tensor:
@@ -68,7 +68,10 @@ def one_image(bench: Bench, scale: int) -> Iterator[Timing]:
 
 
 def dinov2(bench: Bench, scale: int, name: str = "timm:vit_small_patch14_dinov2.lvd142m") -> Iterator[Timing]:
-    paths, weights = bench.paths(256 * scale), find_weights(name, bench.workspace.root, bench.workspace.cache)
+    paths, weights = (
+        bench.paths(bench.count * scale),
+        find_weights(name, bench.workspace.root, bench.workspace.cache),
+    )
     backbone, vision = Backbone(weights, bench.device, bench.backbone.precision), weights.config["vision_cfg"]
     model = load_timm(vision, weights.path).to(bench.device).eval()
     config = timm.data.resolve_model_data_config(model) | {"input_size": (3, *vision["image_size"])}
@@ -94,7 +97,7 @@ def onnx(bench: Bench, scale: int) -> Iterator[Timing]:
     """ONNX Runtime in fp32. Its int8 is faster, but changes the features."""
     import onnxruntime
 
-    paths, file = bench.paths(256 * scale), bench.workspace.root / "tower.onnx"
+    paths, file = bench.paths(bench.count * scale), bench.workspace.root / "tower.onnx"
     example = next(iter(centre_crops(bench, paths))).to(bench.device)
     torch.onnx.export(
         bench.stock.visual,

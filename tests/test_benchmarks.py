@@ -45,7 +45,7 @@ class Watched(Bench):
 
 def run(job, folder):
     torch.manual_seed(0)
-    bench = Watched(f"local-dir:{folder}", False, None, "cpu", "fp32", [], steps=3)
+    bench = Watched(f"local-dir:{folder}", False, None, "cpu", "fp32", [], steps=3, count=64)
     timings = list(JOBS[job](bench, 1))
     assert all(check.passed for each in timings for check in each.checks), timings
     return bench

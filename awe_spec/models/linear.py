@@ -18,7 +18,7 @@ Linear = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 def large_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, for large fp32 operands."""
-    if not (inputs.dtype == torch.float32 and ONEDNN.is_on(inputs.device)):
+    if not (inputs.dtype == torch.float32 and ONEDNN.is_on(inputs.device) and onednn.has_wide_vectors()):
         return F.linear(inputs, weight, bias)
     if torch.is_grad_enabled() and (inputs.requires_grad or weight.requires_grad):
         return onednn.differentiable_linear(inputs, weight, bias)
@@ -33,14 +33,17 @@ def trainable_linear(precision: Precision) -> Linear:
 def frozen_linear(precision: Precision, device: torch.device, differentiable: bool = False) -> Linear:
     """For weights that do not change: each is cast, or packed for the CPU's kernels, only once."""
     dtype = DTYPES[precision]
-    packed = ONEDNN.is_on(device) and not differentiable and (precision == "fp32" or has_fast_bf16(device))
-    prepared: dict[Tensor, Tensor] = {}
+    packs = ONEDNN.is_on(device) and not differentiable and (precision == "fp32" or has_fast_bf16(device))
+    cast: dict[Tensor, Tensor] = {}
+    packed: dict[Tensor, Tensor] = {}
 
     def linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        if weight not in prepared:
-            prepared[weight] = onednn.pack(weight.to(dtype)) if packed else weight.to(dtype)
-        if packed:
-            return onednn.linear(inputs.to(dtype), prepared[weight], bias)
-        return F.linear(inputs.to(dtype), prepared[weight], bias.to(dtype))
+        if packs and onednn.is_faster_packed(inputs):
+            if weight not in packed:
+                packed[weight] = onednn.pack(weight.to(dtype))
+            return onednn.linear(inputs.to(dtype), packed[weight], bias)
+        if weight not in cast:
+            cast[weight] = weight.to(dtype)
+        return F.linear(inputs.to(dtype), cast[weight], bias.to(dtype))
 
     return linear

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from awe_spec.core.errors import TrainingError
+from awe_spec.methods.label_free import neighbours
 from awe_spec.methods.label_free.transductive import Transductive
 from awe_spec.methods.registry import available
 from awe_spec.methods.training import shuffled
@@ -243,3 +244,15 @@ def test_results_say_who_saw_the_test_images(lab):
     assert len(lab.checkpoint(results["frolic", 0, 0]).predict(unseen)) == 1
     with pytest.raises(TrainingError, match="only the images that it was fitted on"):
         lab.checkpoint(results["transclip", 0, 0]).predict(unseen)
+
+
+@pytest.mark.parametrize("tile", [2, 7, 64])
+def test_neighbours_found_in_tiles_and_summed_in_parts_equal_the_dense_graphs(monkeypatch, tile):
+    monkeypatch.setattr(neighbours, "_TILE", tile)
+    monkeypatch.setattr(neighbours, "_VALUES_IN_CACHE", 8 * tile)
+    x = torch.randn(29, 8, generator=torch.Generator().manual_seed(0))
+    expected = (x @ x.T).fill_diagonal_(-torch.inf).topk(3)
+    closest, products = neighbours.nearest(x, 3)
+    assert torch.equal(closest, expected.indices)
+    dense = torch.zeros(29, 29).scatter_(1, expected.indices, expected.values)
+    torch.testing.assert_close(neighbours.Graph(closest, products).sums(x), (dense + dense.T) @ x)

@@ -7,6 +7,7 @@ from torch import Tensor
 from awe_spec.methods import Fitted, Given, Size, Work, register
 from awe_spec.methods.label_free.neighbours import Graph, nearest
 from awe_spec.methods.label_free.transductive import LabelsThePool
+from awe_spec.models.linear import large_linear
 
 NEIGHBOURS, ROUNDS, LIKELIHOOD_DIVISOR = 3, 10, 50
 _SEED_IMAGES, _SWEEPS = 8, 5
@@ -24,18 +25,16 @@ class TransClip(LabelsThePool):
         assigned, graph = prior.exp(), Graph(*nearest(x, NEIGHBOURS))
         surest = assigned.topk(min(_SEED_IMAGES, len(x)), dim=0)
         means = F.normalize((surest.values[..., None] * x[surest.indices]).sum(0), dim=-1)
-        variance = torch.full_like(x[0], 1 / x.shape[1])
+        variance, squares = torch.full_like(x[0], 1 / x.shape[1]), x.square().sum(0)
         for _ in range(ROUNDS + 1):
             # The term in x alone is the same for every class, and cancels.
-            fixed = (
-                prior
-                + (x @ (means / variance).T - 0.5 * (means.square() / variance).sum(-1)) / LIKELIHOOD_DIVISOR
-            )
+            scaled = means / variance / LIKELIHOOD_DIVISOR
+            fixed = large_linear(x, scaled, -0.5 * (scaled * means).sum(-1)).add_(prior)
             assigned = reassigned(assigned, fixed, graph)
             sums = assigned.T @ x
             means = F.normalize(sums, dim=-1)
             variance = (
-                (x.square().sum(0) - 2 * (sums * means).sum(0) + assigned.sum(0) @ means.square()) / len(x)
+                (squares - 2 * (sums * means).sum(0) + assigned.sum(0) @ means.square()) / len(x)
             ).clamp(min=1e-8)
         return self.labelled(given.unlabelled, assigned.argmax(-1), len(given.classes))
 
@@ -47,7 +46,10 @@ class TransClip(LabelsThePool):
 
 
 def reassigned(assigned: Tensor, log_odds: Tensor, graph: Graph) -> Tensor:
-    """Five sweeps in which each image's class probabilities lean towards its neighbours'."""
+    """Five sweeps that lean each image's probabilities towards its neighbours'. It overwrites `assigned`."""
+    spare = torch.empty_like(assigned)
     for _ in range(_SWEEPS):
-        assigned = graph.sums(assigned).div_(2 * NEIGHBOURS).add_(log_odds).softmax(-1)
+        for rows, sums in graph.sums_in_parts(assigned):
+            torch.softmax(sums.div_(2 * NEIGHBOURS).add_(log_odds[rows]), -1, out=spare[rows])
+        assigned, spare = spare, assigned
     return assigned

@@ -6,6 +6,18 @@ from torch import Tensor
 
 from awe_spec.models.acceleration.fast_paths import ONEDNN
 
+_FEW_ROWS = 256
+
+
+def has_wide_vectors() -> bool:
+    """With only AVX2, the default kernels are a tenth faster on large products."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def is_faster_packed(inputs: Tensor) -> bool:
+    """With few rows, as for one image, laying out the weight is much of a product's time."""
+    return has_wide_vectors() or inputs.shape[:-1].numel() < _FEW_ROWS
+
 
 @ONEDNN.blamed()
 def pack(weight: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ def fit_photos(
     labelled = list(chain(*by_class))
     copies = copy_groups(labelled, workspace.cache)
     if extra := len(copies) - len(set(copies.values())):
-        log.info("%d photos look like copies of others, and are held out together with them.", extra)
+        log.info("Photos that look like copies of others are held out together with them: %d here.", extra)
     # Side by side, so that a method that halves its photos to check itself seldom parts them.
     by_class = [sorted(files, key=lambda file: copies[file.sha256]) for files in by_class]
     whole, folds = (

@@ -14,6 +14,9 @@ __version__ = "0.1.0"
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
+# Behind a slow mirror this may be set to years. Connecting overflows past 24 days, so wait for 11.
+if len(os.environ.get("HF_HUB_ETAG_TIMEOUT", "")) > 6:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "999999"
 
 if TYPE_CHECKING:
     from awe_spec.api.catalogue import check_dataset as check_dataset

@@ -81,6 +81,9 @@ class _Generated(FeatureSource):
         labels = torch.tensor(numbers, device=self.backbone.device) % self._classes
         return Labelled(Images([_Blank("", f"{n:015x}") for n in numbers], self, declared, 1), labels)
 
+    def embed_ahead(self, files, views, projected=True):
+        pass
+
     def features(self, files, view=None, projected=True):
         numbers = torch.tensor([int(file.sha256, 16) for file in files])
         rows = self._noise[(numbers + 97 * (view.number + 1 if view else 0)) % len(self._noise)]

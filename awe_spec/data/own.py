@@ -114,7 +114,9 @@ def _drawn(found: Listing, placed: dict[str, str], cache: Path) -> Listing:
     else:
         parts = draw_split(pool, classes, placed, copies)
     if extra := len(copies) - len(set(copies.values())):
-        log.info("%s: images that look like copies of others go to the same part. It has %d.", found.folder, extra)
+        log.info(
+            "%s: images that look like copies of others go to the same part. It has %d.", found.folder, extra
+        )
     sides = Counter(group for group, _ in {(copies[path], part) for path, part in placed.items()})
     if divided := sorted(path for path in placed if sides[copies[path]] > 1):
         log.warning(

@@ -65,8 +65,13 @@ class Images:
         """Unit features from the frozen tower, of the centre crop or of a random view."""
         return F.normalize(self.raw_features(view), dim=-1)
 
+    def features_of_views(self, views: Sequence[View | None]) -> Tensor:
+        """The same for many views, of shape (images, views, width). It is faster than one by one."""
+        self._source.embed_ahead(self._files, views, (self._declared or Features()).projected)
+        return torch.stack([self.features(view) for view in views], dim=1)
+
     def raw_features(self, view: View | None = None) -> Tensor:
-        """The same, not normalised."""
+        """As `features`, but not normalised."""
         declared = self._declared or Features()
         if self._declared and not (
             declared.centre

@@ -2,9 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,13 +20,13 @@ from awe_spec.models.embedder import Spread
 from awe_spec.models.feature_cache import FeatureCache
 from awe_spec.models.memory import room_for_pixels
 from awe_spec.models.pixel_cache import PixelCache
-from awe_spec.models.preprocess import View, stack
-from awe_spec.models.shared_crops import CROPS_AT_ONCE, SharedCrops
+from awe_spec.models.preprocess import Pixels, View, stack
+from awe_spec.models.shared_crops import shared_crops
 from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
 EMBEDDING_VERSION = 3
-_GROUP = 32  # images, so that a CPU pads no batch but the last
+_IMAGES_AT_ONCE, _CROPS_AT_ONCE = 256, 1536  # 230 MB at 224 pixels
 
 
 class FeatureSource:
@@ -40,6 +39,8 @@ class FeatureSource:
         self.key = digest([EMBEDDING_VERSION, backbone.image.key, backbone.precision])[:32]
         self._folder = folder
         self._caches: dict[Path, FeatureCache] = {}
+        self._ahead: dict[tuple[View | None, bool], dict[str, Tensor]] = {}
+        """With no folder, what was embedded ahead waits here until it is read."""
         self._decoded = PixelCache()
         self._cropper: tuple[Sequence[ImageFile], Cropper] | None = None
         self._joined = [FeatureSource(part, folder) for part in backbone.parts if part is not backbone]
@@ -48,6 +49,10 @@ class FeatureSource:
     def parts(self) -> Sequence[FeatureSource]:
         """One for each image encoder. Each has the cache that it would have by itself."""
         return self._joined or [self]
+
+    @property
+    def is_cached(self) -> bool:
+        return self._folder is not None
 
     def release(self) -> None:
         """Free the memory of the model and of decoded images."""
@@ -101,9 +106,13 @@ class FeatureSource:
     ) -> Tensor:
         """One row per file, on the CPU. A single encoder's are not normalised."""
         if self._joined:
-            units = [F.normalize(each, dim=-1) for each in self._features_of_parts(files, view)]
+            self.embed_ahead(files, [view])
+            units = [F.normalize(part.features(files, view), dim=-1) for part in self._joined]
             return torch.cat(units, dim=-1) / len(units) ** 0.5
         if self._folder is None:
+            ahead = self._ahead.pop((view, projected), {})
+            if ahead and all(file.sha256 in ahead for file in files):
+                return torch.stack([ahead[file.sha256] for file in files])
             return self._embed(files, range(len(files)), view, projected)
         cache, places = self.cache(view, projected), {file.sha256: place for place, file in enumerate(files)}
         tries = len(files)  # each failure drops one bad shard
@@ -118,33 +127,46 @@ class FeatureSource:
                 if (tries := tries - 1) < 0:
                     raise
 
-    def _features_of_parts(self, files: Sequence[ImageFile], view: View | None) -> list[Tensor]:
+    def embed_ahead(
+        self, files: Sequence[ImageFile], views: Sequence[View | None], projected: bool = True
+    ) -> None:
+        """Embed views that `features` is about to be asked for, one by one.
+
+        Together they fill whole batches however few the images are, and share each image's decoding.
+        """
+        if not files or (any(views) and self._room_to_crop()):  # a GPU keeps decoded images, and crops them
+            return
+        distinct = {file.sha256: file for file in files}
+        at_once = _CROPS_AT_ONCE // (min(len(distinct), _IMAGES_AT_ONCE) * len(self.parts))
+        for some_views in itertools.batched(views, max(1, at_once)):
+            missing = {
+                (part, view): part._missing(list(distinct), view, projected)
+                for part in self.parts
+                for view in some_views
+            }
+            wanted = [file for sha, file in distinct.items() if any(sha in each for each in missing.values())]
+            for some in itertools.batched(wanted, _IMAGES_AT_ONCE):
+                kinds = {job: (job[0].backbone.image.preprocess, job[1]) for job in missing}
+                with self.parts[0]._timed():
+                    crops = shared_crops(some, kinds, missing)
+                for part in self.parts:
+                    part._embed_crops({view: crops[part, view] for view in some_views}, projected)
+
+    def _missing(self, hashes: Sequence[str], view: View | None, projected: bool) -> set[str]:
         if self._folder is None:
-            made = [
-                [part._embed_shared(crops, kind, hashes) for kind, part in enumerate(self.parts)]
-                for crops, hashes in _shared(files, [(part, view) for part in self.parts])
-            ]
-            return [torch.cat(each) for each in zip(*made, strict=True)]
-        if not (view and self._room_to_crop()):  # a GPU keeps the decoded images for the next view
-            self.fill(files, [view])
-        return [part.features(files, view) for part in self.parts]
+            return set(hashes) - self._ahead.get((view, projected), {}).keys()
+        return set(self.cache(view, projected).missing(hashes))
 
-    def fill(self, files: Sequence[ImageFile], views: Sequence[View | None], projected: bool = True) -> None:
-        """Cache these views of the images for every encoder, decoding each image once."""
-        jobs, hashes = list(itertools.product(self.parts, views)), [file.sha256 for file in files]
-        caches = [part.cache(view, projected) for part, view in jobs]
-        missing = set().union(*(cache.missing(hashes) for cache in caches))
-        wanted = list({file.sha256: file for file in files if file.sha256 in missing}.values())
-        for crops, some in _shared(wanted, jobs):
-            for kind, ((part, _), cache) in enumerate(zip(jobs, caches, strict=True)):
-                cache.fill(some, partial(part._embed_shared, crops, kind, projected=projected))
-
-    def _embed_shared(
-        self, crops: SharedCrops, kind: int, hashes: Sequence[str], projected: bool = True
-    ) -> Tensor:
+    def _embed_crops(self, crops: Mapping[View | None, Mapping[str, Pixels]], projected: bool) -> None:
+        if not (every := [pixels for each in crops.values() for pixels in each.values()]):
+            return
         with self._timed():
-            made = crops.of_kind(kind)
-            return self._run_tower(hashes, lambda some, _: stack(made[sha] for sha in some), projected)
+            features = self._run_tower(every, lambda some, _: stack(some), projected)
+        for view, rows in zip(crops, features.split([len(each) for each in crops.values()]), strict=True):
+            if self._folder is None:
+                self._ahead.setdefault((view, projected), {}).update(zip(crops[view], rows, strict=True))
+            elif len(rows):
+                self.cache(view, projected).add(list(crops[view]), rows)
 
     def _embed(
         self, files: Sequence[ImageFile], places: Sequence[int], view: View | None, projected: bool
@@ -171,13 +193,3 @@ class FeatureSource:
         started = time.perf_counter()
         yield
         self.seconds_embedding += time.perf_counter() - started
-
-
-def _shared(
-    files: Sequence[ImageFile], jobs: Sequence[tuple[FeatureSource, View | None]]
-) -> Iterator[tuple[SharedCrops, list[str]]]:
-    """The files in groups whose crops for all the jobs fit in memory, each with its hashes."""
-    kinds = [(source.backbone.image.preprocess, view) for source, view in jobs]
-    whole_batches = max(1, CROPS_AT_ONCE // len(jobs) // _GROUP) * _GROUP
-    for some in itertools.batched(files, whole_batches):
-        yield SharedCrops(some, kinds), [file.sha256 for file in some]

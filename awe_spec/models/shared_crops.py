@@ -1,29 +1,32 @@
 """Crops of the same images for several encoders and views."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Container, Mapping, Sequence
 
 from awe_spec.data.images import ImageFile
 from awe_spec.models.preprocess import Pixels, Preprocess, View
 from awe_spec.models.threads import map_on_cores
 
-CROPS_AT_ONCE = 1024  # 150 MB at 224 pixels
 
+def shared_crops[K](
+    files: Sequence[ImageFile],
+    kinds: Mapping[K, tuple[Preprocess, View | None]],
+    wanted: Mapping[K, Container[str]],
+) -> dict[K, dict[str, Pixels]]:
+    """For each kind of crop, those of the images whose hashes want it.
 
-class SharedCrops:
-    """Decodes each image once for all its crops. A phone's photo takes longer to decode than to embed."""
+    Each image is decoded once, since a phone's photo takes longer to decode than to embed.
+    """
 
-    def __init__(self, files: Sequence[ImageFile], kinds: Sequence[tuple[Preprocess, View | None]]) -> None:
-        self._files, self._kinds = {file.sha256: file for file in files}, kinds
-
-    def of_kind(self, kind: int) -> dict[str, Pixels]:
-        """One kind of crop of every image, by the image's hash."""
-        return {sha: crops[kind] for sha, crops in self._crops.items()}
-
-    @cached_property
-    def _crops(self) -> dict[str, list[Pixels]]:
-        return dict(zip(self._files, map_on_cores(self._crops_of, self._files.values()), strict=True))
-
-    def _crops_of(self, file: ImageFile) -> list[Pixels]:
+    def crops_of(file: ImageFile) -> dict[K, Pixels]:
         image = file.load()
-        return [preprocess.crop(image, file.sha256, view) for preprocess, view in self._kinds]
+        return {
+            kind: preprocess.crop(image, file.sha256, view)
+            for kind, (preprocess, view) in kinds.items()
+            if file.sha256 in wanted[kind]
+        }
+
+    made: dict[K, dict[str, Pixels]] = {kind: {} for kind in kinds}
+    for file, crops in zip(files, map_on_cores(crops_of, files), strict=True):
+        for kind, pixels in crops.items():
+            made[kind][file.sha256] = pixels
+    return made

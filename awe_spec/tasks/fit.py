@@ -128,6 +128,9 @@ class Fit(Task):
     @classmethod
     def run_batch(cls, tasks: Sequence[Self], context: Context) -> list[Output]:
         first = tasks[0]
+        for request in (each for task in tasks for each in task.feature_requests()):
+            if request.features.views and first.source.is_cached:  # or they would all wait in memory
+                request.embed_with(first.source)
         with seeded(first.seed, first.source.backbone.device):
             return list(map(_checked, first.method.fit_together([fit.given(context) for fit in tasks])))
 

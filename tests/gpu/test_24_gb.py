@@ -65,6 +65,9 @@ class Photo(ImageFile):
 class Features(FeatureSource):
     """One batch goes through the tower, for its memory. The features themselves are drawn at random."""
 
+    def embed_ahead(self, files, views, projected=True):
+        pass
+
     def features(self, files, view=None, projected=True):
         if not self.backbone.image._frozen:
             super().features(files[:256], view)

@@ -16,6 +16,7 @@ from awe_spec.data.images import ImageFile
 from awe_spec.inputs.backbones import open_backbone
 from awe_spec.methods.seeding import seeded
 from awe_spec.models.backbone_names import check_name, local_paths, model_names
+from awe_spec.models.embedder import Embedder
 from awe_spec.models.encoders.timm_vit import TimmVitEncoder
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.preprocess import MILD, View
@@ -114,14 +115,21 @@ def test_joined_encoders_share_one_decoding_and_give_the_features_of_each_alone(
         for view in views
     ]
     monkeypatch.setattr(ImageFile, "load", lambda file: decoded.append(file) or load(file))
-    monkeypatch.setattr("awe_spec.models.features._GROUP", 7)
-    monkeypatch.setattr("awe_spec.models.features.CROPS_AT_ONCE", 1)
+    monkeypatch.setattr("awe_spec.models.features._IMAGES_AT_ONCE", 7)
     source = FeatureSource(backbone, lab.workspace.features if cached else None)
-    if cached:
-        source.fill(files, views)
+    source.embed_ahead(files, views)
     for view, features in zip(views, expected, strict=True):
         assert torch.equal(source.features(files, view), features / 2**0.5)
-    assert sorted(decoded) == sorted(files * (1 if cached else len(views)))
+    assert sorted(decoded) == sorted(files)
+
+
+def test_the_views_of_a_few_shots_fill_whole_batches(lab, monkeypatch):
+    batches, forward = [], Embedder._forward
+    monkeypatch.setattr(
+        Embedder, "_forward", lambda self, pixels: batches.append(len(pixels)) or forward(self, pixels)
+    )
+    lab.results([{"method": "proker", "views": 8}], shots=[1])
+    assert sorted(batches) == [6, *[8] * 6]  # 30 test images, and 8 views of 3 shots
 
 
 def test_new_weights_of_a_joined_encoder_make_its_results_stale(lab):

@@ -186,13 +186,20 @@ def test_plan_counts_a_pulled_bundle_before_it_has_the_weights(lab, monkeypatch)
 @pytest.mark.parametrize("official", [False, True], ids=["default", "official"])
 def test_plan_counts_the_images_that_each_method_embeds(lab, monkeypatch, official):
     """Each starts with no features, and then again with those that a smaller spec left."""
-    embedded, embed = [], FeatureSource._embed
+    embedded, embed = [], FeatureSource._run_tower
 
-    def counted(source, files, places, view, projected):
-        embedded.extend(places)
-        return embed(source, files, places, view, projected)
+    def counted(source, items, *options):
+        embedded.extend(items)
+        return embed(source, items, *options)
 
-    monkeypatch.setattr(FeatureSource, "_embed", counted)
+    read, features = set(), FeatureSource.features
+
+    def noted(source, files, view=None, projected=True):
+        read.update((file.sha256, view, projected) for file in files)
+        return features(source, files, view, projected)
+
+    monkeypatch.setattr(FeatureSource, "_run_tower", counted)
+    monkeypatch.setattr(FeatureSource, "features", noted)
     monkeypatch.setattr(prolip, "_OFFICIAL_GRID", prolip._OFFICIAL_GRID[:2])
     monkeypatch.setattr(sus_x, "_GRID", [each[:2] for each in sus_x._GRID])
     birds = BIRDS | {"descriptions": "sentences.json", "support": "bees/images"}
@@ -201,13 +208,16 @@ def test_plan_counts_the_images_that_each_method_embeds(lab, monkeypatch, offici
     ]
     for name in (each for each in names if not official or "official" in setting_names(each)):
         shutil.rmtree(lab.workspace.cache, ignore_errors=True)
+        read.clear()
         for shots, seeds in (([1], [1]), ([1, 2], [1, 2])):
             method = quick(name, lab) | ({"official": True} if official else {})
             spec = lab.spec([method], datasets=[birds], shots=shots, seeds=seeds)
             planned = sum(PendingTasks(lab.plan(spec), Store(lab.workspace)).embeddings.values())
             embedded.clear()
+            read_before = len(read)
             lab.run(spec)
-            assert len(embedded) == planned, (name, shots)
+            # Declared views are embedded ahead, so it is the reading that shows them to be needed.
+            assert len(embedded) == len(read) - read_before == planned, (name, shots)
 
 
 def test_methods_share_views_and_plan_counts_them_once(lab):

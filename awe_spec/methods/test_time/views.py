@@ -108,7 +108,7 @@ class ViewedImages:
     def features(self) -> Tensor:
         """Unit features, of shape (images, views, width)."""
         if not self.are_prompted:
-            return torch.stack([self._images.features(view) for view in self._views], dim=1)
+            return self._images.features_of_views(self._views)
         cropper = self._images.cropper()
 
         def crops(wanted: Sequence[tuple[int, View | None]], spread: Any) -> Tensor:

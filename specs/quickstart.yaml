@@ -1,9 +1,10 @@
 # awe-spec run specs/quickstart.yaml
 #
-# Handwritten digits, which need no download. Cost: under two minutes on two cores, and 600 MB of
-# weights. Expect about 20 for zero-shot, and 75 to 85 for the others at 8 shots.
-# awe-lp can fall below plain lp here. It picks alpha by its accuracy on a few held-out shots, and at
-# 2 shots those are only 10 images. calibrated-lp and gda-plus are this project's steadier methods.
+# Handwritten digits, which need no download. Cost: a few minutes on two cores, and 600 MB of
+# weights. Expect about 20 for zero-shot, and 74 to 82 for the others at 8 shots.
+# awe-lp falls below plain lp here. It picks alpha by its accuracy on only 10 to 60 held-out shots.
+# calibrated-lp and gda-plus are this project's steadier methods, and wise-lp-oracle picks alpha with
+# validation labels, which few-shot users do not have.
 name: quickstart
 backbones: [ViT-B-32/openai]
 datasets: [digits]

@@ -52,8 +52,9 @@ def run(job, folder):
 
 
 @pytest.fixture(autouse=True)
-def no_loader_workers(monkeypatch):
+def small_jobs(monkeypatch):
     monkeypatch.setattr("benchmarks.stock.WORKERS", 0)
+    monkeypatch.setattr("benchmarks.paper._SHOTS", (1, 4))
 
 
 @pytest.mark.parametrize("job", JOBS)

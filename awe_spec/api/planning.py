@@ -81,6 +81,14 @@ def plan(
         for task in planned.tasks
         if isinstance(task, Fit) and "shots" in task.data
     }
+    # What a cell takes from another dataset would be shared by anyone, so that use is not counted.
+    own_uses = Counter(
+        task.key
+        for cell in planned.cells
+        if cell.eval_set is cell.fitted_on
+        for task in cell.tasks
+        if isinstance(task, Fit) and task.text.title == cell.evaluation.fit.text.title
+    )
     absent = [
         catalogue()[name] for name, splits in inputs.datasets.items() if isinstance(splits, AbsentSplits)
     ]
@@ -90,12 +98,7 @@ def plan(
         tasks=dict(Counter(task.kind for task in planned.tasks)),
         to_run=dict(Counter(task.kind for task in pending.tasks)),
         trainings=dict(Counter(trainings.values())),
-        trainings_unshared=sum(
-            isinstance(task, Fit) and task.key in trainings and task.text is cell.evaluation.fit.text
-            for cell in planned.cells
-            if cell.eval_set is cell.fitted_on
-            for task in cell.tasks
-        ),
+        trainings_unshared=sum(max(1, own_uses[key]) for key in trainings),
         tied_to_classes=spec.grid()["tied_to_classes"],
         images_to_embed=sum(pending.embeddings.values()),
         missing_datasets=[entry.name for entry in absent],

@@ -83,7 +83,7 @@ def _print_summary(outcome: FitOutcome) -> None:
             f"{found.photos} photos)"
         )
         print(f"Mean over classes: {found.balanced_accuracy:.1f}%")
-        print(f"Gain over zero-shot: {found.accuracy - found.zero_shot_accuracy:+.1f} points")
+        print(f"Gain over the class names alone: {found.accuracy - found.zero_shot_accuracy:+.1f} points")
         for true, guess, times in found.confusions:
             print(f"  {true} taken for {guess}: {times}")
     else:

@@ -144,7 +144,8 @@ def init(
 ) -> None:
     """Set up git and DVC here, so that `dvc repro` runs your specs. Repeat it after adding a spec."""
     stages = awe_spec.init(specs=specs or (), pipeline=pipeline)
-    print(f"{pipeline} has the stages {', '.join(stages)}.\nNext: dvc repro {pipeline}")
+    print(f"git and DVC are set up here, and {pipeline} has the stages {', '.join(stages)}.")
+    print(f"Shipped specs are copied to specs/. Next: awe-spec run SPEC, or dvc repro {pipeline}")
 
 
 @commands.command()

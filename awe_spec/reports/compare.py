@@ -188,8 +188,8 @@ def difference_tables(found: Sequence[Difference], study: Study, other: Study) -
     notes = [
         f"Points of accuracy, first minus second, paired by seed. An interval needs {MIN_SEEDS} seeds.",
         "The 95% interval covers the draw of shots and the training, and each stands alone.",
-        "The full interval also covers the draw of test images, and is widened so that all "
-        f"{found[0].comparisons} hold together 95 times in 100. It gives the verdict.",
+        "The full interval also covers the draw of test images, and is widened so that the "
+        f"{found[0].comparisons} of them hold together 95 times in 100. It gives the verdict.",
     ]
     if any(each.image_variance is None for each in found):
         notes.append(

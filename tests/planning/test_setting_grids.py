@@ -117,3 +117,9 @@ def test_a_rule_for_alpha_is_applied_within_each_fold_and_logged(tracked_lab):
 def test_mistakes(lab, entry, message):
     with pytest.raises(AweSpecError, match=message):
         awe_spec.load_spec(lab.spec([{"method": "lp"} | entry]))
+
+
+def test_the_trainings_of_folds_are_not_counted_as_a_loss_from_sharing(lab):
+    spec = lab.spec([{"method": "lp", "steps": 2, "grid": {"lr": [0.1, 0.2]}, "select": "shots"}], shots=[4])
+    planned = awe_spec.plan(spec, lab.workspace, device="cpu")
+    assert planned.trainings_unshared == planned.trainings["lp"] > 2

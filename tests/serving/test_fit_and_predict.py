@@ -54,7 +54,7 @@ def test_from_a_folder_to_predictions(tracked_lab, cli):
     assert (
         "gda-plus (frozen features)" in printed
         and "53 photos" in printed
-        and "Gain over zero-shot: +" in printed
+        and "Gain over the class names alone: +" in printed
     )
     (run,) = lab.mlflow("fit")[1]
     assert f"Held-out accuracy: {run.data.metrics['accuracy']:.1f}%" in printed

@@ -22,6 +22,7 @@ _IGNORED = (
     "/registry/reports/",
     "/dvc_plots/",
     ".*.partial",
+    "review.html",  # `fit` puts copies of the user's photos in it
 )
 
 

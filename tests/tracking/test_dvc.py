@@ -85,7 +85,7 @@ def test_init_in_an_empty_folder_is_safe_to_repeat(tmp_path):
     }
     awe_spec.init(workspace)
     assert files == {name: (tmp_path / name).read_text() for name in files}
-    assert "# keep me" in files["dvc.yaml"]
+    assert "# keep me" in files["dvc.yaml"] and "review.html" in files[".gitignore"].split()
     for name in ("second", "mine"):
         (tmp_path / f"{name}.yaml").write_text(files["specs/quickstart.yaml"].replace("name: quickstart", ""))
     awe_spec.init(workspace, specs=["second.yaml"])

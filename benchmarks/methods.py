@@ -67,12 +67,12 @@ class _Generated(FeatureSource):
         super().__init__(backbone, None)
         width, self._classes = backbone.weights.config["embed_dim"], classes
         torch.manual_seed(0)
-        self._centres, self._noise = (torch.randn(rows, width) / width**0.5 for rows in (classes, 10_007))
-        self._centres[:, 0] = 2
+        self._means, self._noise = (torch.randn(rows, width) / width**0.5 for rows in (classes, 10_007))
+        self._means[:, 0] = 2
 
     @cached_property
     def class_vectors(self) -> torch.Tensor:
-        vectors = 0.2 * self._centres + 0.6 * self._noise[-self._classes :]
+        vectors = 0.2 * self._means + 0.6 * self._noise[-self._classes :]
         vectors[:, 1] = 1
         return F.normalize(vectors, dim=-1).to(self.backbone.device)
 
@@ -87,7 +87,7 @@ class _Generated(FeatureSource):
     def features(self, files, view=None, projected=True):
         numbers = torch.tensor([int(file.sha256, 16) for file in files])
         rows = self._noise[(numbers + 97 * (view.number + 1 if view else 0)) % len(self._noise)]
-        rows += self._centres[numbers % self._classes]
+        rows += self._means[numbers % self._classes]
         return rows if projected else rows @ self.backbone.image.last_projection()[0].cpu()
 
 

@@ -35,6 +35,12 @@ class Features:
     centres_of_first: int | None = None
     """The centre crops of only so many images."""
 
+    def random_views(self, seed: int) -> list[View]:
+        """The random crops that it declares, under this seed."""
+        if not self.augmentation:
+            return []
+        return [View(self.augmentation, seed, number) for number in range(self.views)]
+
 
 NO_FEATURES = Features(centre=False)
 
@@ -90,7 +96,7 @@ class Images:
             raise LeakError(
                 "The method reached for views without declaring them. Add them to its `Features`."
             )
-        return [View(declared.augmentation, seed, number) for number in range(declared.views)]
+        return declared.random_views(seed)
 
     def pixels(self) -> Tensor:
         """Centre crops, as uint8 of shape (images, height, width, 3), on the device."""

@@ -145,8 +145,8 @@ class FeatureSource:
                 for view in some_views
             }
             wanted = [file for sha, file in distinct.items() if any(sha in each for each in missing.values())]
+            kinds = {(part, view): (part.backbone.image.preprocess, view) for part, view in missing}
             for some in itertools.batched(wanted, _IMAGES_AT_ONCE):
-                kinds = {job: (job[0].backbone.image.preprocess, job[1]) for job in missing}
                 with self.parts[0]._timed():
                     crops = shared_crops(some, kinds, missing)
                 for part in self.parts:

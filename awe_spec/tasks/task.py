@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 from awe_spec.core.hashing import digest
 from awe_spec.core.tensor_files import Tensors
 from awe_spec.data.dataset import ImageSet
-from awe_spec.methods.given import Features, Images, Monitor
+from awe_spec.methods.given import Features, Monitor
 from awe_spec.models.features import FeatureSource
 
 
@@ -32,7 +32,7 @@ class FeatureRequest(NamedTuple):
 
     def embed_with(self, source: FeatureSource) -> None:
         images, features, seed = self
-        views = Images((), source, features, seed).views() if features.views else []
+        views = features.random_views(seed)
         centred = len(images.first(features.centres_of_first)) if features.centre else 0
         source.embed_ahead(images.files[:centred], [None, *views], features.projected)
         source.embed_ahead(images.files[centred:], views, features.projected)

@@ -126,8 +126,7 @@ def _generated(folder: Path, first_seed: int) -> ImageSet:
 
 def _crops(images: ImageSet, features: Features, seed: int) -> list[_Crop]:
     views: list[View | None] = [None] if features.centre else []
-    if features.augmentation:
-        views += [View(features.augmentation, seed, number) for number in range(features.views)]
+    views += features.random_views(seed)
     return [(file.sha256, view, features.projected) for file in images.files for view in views]
 
 

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -20,6 +20,18 @@ SHARD_ROWS = 512
 @lru_cache(maxsize=128)
 def _load_shard(shard: Path) -> Tensor:
     return load_tensors(shard)["features"]
+
+
+def share_out(jobs: Mapping[Path, Callable[[], None]]) -> None:
+    """Do each job while holding its lock file. One that another process holds is left until last."""
+    waiting = deque((file, False) for file in jobs)
+    while waiting:
+        file, wait = waiting.popleft()
+        try:
+            with FileLock(file, blocking=wait):
+                jobs[file]()
+        except Timeout:
+            waiting.append((file, True))
 
 
 class FeatureCache:
@@ -41,17 +53,17 @@ class FeatureCache:
         """Add what is missing. Processes that want the same images divide the shards between them."""
         if not (missing := set(self.missing(hashes))):
             return
-        self.folder.mkdir(parents=True, exist_ok=True)
+
+        def fill_part(part: tuple[str, ...]) -> None:
+            if absent := self.missing(part):
+                self.add(absent, embed(absent))
+
         parts = itertools.batched(hashes, SHARD_ROWS)
-        waiting = deque((part, False) for part in parts if missing.intersection(part))
-        while waiting:
-            part, wait = waiting.popleft()
-            try:
-                with FileLock(self.folder / f"{digest(list(part))[:32]}.lock", blocking=wait):
-                    if absent := self.missing(part):
-                        self.add(absent, embed(absent))
-            except Timeout:
-                waiting.append((part, True))
+        share_out({self.lock_file(part): partial(fill_part, part) for part in parts if missing & set(part)})
+
+    def lock_file(self, hashes: Sequence[str]) -> Path:
+        """What a process holds while it embeds these images."""
+        return self.folder / f"{digest(list(hashes))[:32]}.lock"
 
     def add(self, hashes: Sequence[str], features: Tensor) -> None:
         shard = self.folder / f"{digest(list(hashes))[:32]}.safetensors"

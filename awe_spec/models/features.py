@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,7 +18,7 @@ from awe_spec.models.acceleration.fast_paths import DEVICE_CROPPING, ONEDNN
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
 from awe_spec.models.embedder import Spread
-from awe_spec.models.feature_cache import FeatureCache
+from awe_spec.models.feature_cache import FeatureCache, share_out
 from awe_spec.models.memory import room_for_pixels
 from awe_spec.models.pixel_cache import PixelCache
 from awe_spec.models.preprocess import Pixels, View, stack
@@ -136,21 +137,37 @@ class FeatureSource:
         """
         if not files or (any(views) and self._room_to_crop()):  # a GPU keeps decoded images, and crops them
             return
-        distinct = {file.sha256: file for file in files}
+        distinct = list({file.sha256: file for file in files}.values())
         at_once = _CROPS_AT_ONCE // (min(len(distinct), _IMAGES_AT_ONCE) * len(self.parts))
+        jobs: dict[Path, Callable[[], None]] = {}
         for some_views in itertools.batched(views, max(1, at_once)):
-            missing = {
-                (part, view): part._missing(list(distinct), view, projected)
-                for part in self.parts
-                for view in some_views
-            }
-            wanted = [file for sha, file in distinct.items() if any(sha in each for each in missing.values())]
-            kinds = {(part, view): (part.backbone.image.preprocess, view) for part, view in missing}
-            for some in itertools.batched(wanted, _IMAGES_AT_ONCE):
-                with self.parts[0]._timed():
-                    crops = shared_crops(some, kinds, missing)
-                for part in self.parts:
-                    part._embed_crops({view: crops[part, view] for view in some_views}, projected)
+            missing = set[str]().union(*self._missing_in_parts(distinct, some_views, projected).values())
+            for some in itertools.batched(distinct, _IMAGES_AT_ONCE):
+                if missing.isdisjoint(hashes := [file.sha256 for file in some]):
+                    continue
+                job = partial(self._embed_together, some, some_views, projected)
+                if self.is_cached:
+                    jobs[self.parts[0].cache(some_views[0], projected).lock_file(hashes)] = job
+                else:
+                    job()
+        share_out(jobs)
+
+    def _embed_together(
+        self, files: Sequence[ImageFile], views: Sequence[View | None], projected: bool
+    ) -> None:
+        missing = self._missing_in_parts(files, views, projected)  # another process may have been first
+        wanted = [file for file in files if any(file.sha256 in each for each in missing.values())]
+        kinds = {(part, view): (part.backbone.image.preprocess, view) for part, view in missing}
+        with self.parts[0]._timed():
+            crops = shared_crops(wanted, kinds, missing)
+        for part in self.parts:
+            part._embed_crops({view: crops[part, view] for view in views}, projected)
+
+    def _missing_in_parts(
+        self, files: Sequence[ImageFile], views: Sequence[View | None], projected: bool
+    ) -> dict[tuple[FeatureSource, View | None], set[str]]:
+        hashes = [file.sha256 for file in files]
+        return {(part, view): part._missing(hashes, view, projected) for part in self.parts for view in views}
 
     def _missing(self, hashes: Sequence[str], view: View | None, projected: bool) -> set[str]:
         if self._folder is None:

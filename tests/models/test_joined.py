@@ -1,6 +1,8 @@
 """timm's encoders and SigLIP against their own libraries, and backbones that join several encoders."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import open_clip
 import pytest
@@ -20,6 +22,7 @@ from awe_spec.models.embedder import Embedder
 from awe_spec.models.encoders.timm_vit import TimmVitEncoder
 from awe_spec.models.features import FeatureSource
 from awe_spec.models.preprocess import MILD, View
+from awe_spec.models.shared_crops import shared_crops
 from tests.support.lab import LP
 
 CPU = torch.device("cpu")
@@ -121,6 +124,26 @@ def test_joined_encoders_share_one_decoding_and_give_the_features_of_each_alone(
     for view, features in zip(views, expected, strict=True):
         assert torch.equal(source.features(files, view), features / 2**0.5)
     assert sorted(decoded) == sorted(files)
+
+
+def test_workers_that_want_the_same_joined_features_divide_them(lab, monkeypatch):
+    write_timm(lab)
+    files, decoded, load = list(map(identify, lab.test_images()[0])), [], ImageFile.load
+    backbone, both_working = source_of(JOINED, lab).backbone, threading.Barrier(2, timeout=60)
+    FeatureSource(backbone, None).features(files[:1])  # threads cannot load a model at the same time
+
+    def crops_once_both_are_working(some, *rest):
+        if some:
+            both_working.wait()
+        return shared_crops(some, *rest)
+
+    monkeypatch.setattr(ImageFile, "load", lambda file: decoded.append(file) or load(file))
+    monkeypatch.setattr("awe_spec.models.features._IMAGES_AT_ONCE", len(files) // 2)
+    monkeypatch.setattr("awe_spec.models.features.shared_crops", crops_once_both_are_working)
+    with ThreadPoolExecutor() as pool:
+        sources = [FeatureSource(backbone, lab.workspace.features) for _ in range(2)]
+        first, second = pool.map(lambda source: source.features(files), sources)
+    assert torch.equal(first, second) and sorted(decoded) == sorted(files)
 
 
 def test_the_views_of_a_few_shots_fill_whole_batches(lab, monkeypatch):

@@ -1,5 +1,6 @@
 """The entry point, and how errors reach the terminal."""
 
+import atexit
 import ctypes
 import gc
 import logging
@@ -54,6 +55,7 @@ def main() -> None:
     _reuse_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(200_000)  # importing torch and planning make many objects and no garbage
+    atexit.register(gc.freeze)  # or Python would search them all for garbage as it exits
     try:
         app(prog_name="awe-spec")
     except AweSpecError as error:

@@ -6,7 +6,7 @@ import re
 import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -78,9 +78,19 @@ def open_client(workspace: Workspace) -> MlflowClient:
 def _create_database(workspace: Workspace) -> None:
     """Built aside and then renamed, since MLflow cannot open one that was killed half made."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from sqlalchemy import Engine, event
 
-    with replacing(workspace.mlflow_database) as scratch:
+    def without_syncing(connection: sqlite3.Connection, _: object) -> None:
+        """Its migrations would wait for the disk hundreds of times. Once at the end is as safe."""
+        if connection.execute("pragma database_list").fetchone()[2].endswith(scratch.name):
+            connection.execute("pragma synchronous = off")
+
+    with replacing(workspace.mlflow_database) as scratch, ExitStack() as undo:
+        event.listen(Engine, "connect", without_syncing)
+        undo.callback(event.remove, Engine, "connect", without_syncing)
         SqlAlchemyStore(database_uri(scratch), "mlflow-artifacts:/").engine.dispose()
+        with scratch.open("rb+") as file:
+            os.fsync(file)
 
 
 def set_aside_if_damaged(workspace: Workspace) -> Path | None:

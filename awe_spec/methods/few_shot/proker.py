@@ -18,7 +18,7 @@ from awe_spec.models.preprocess import MILD
 # The sharpness and the weight that its authors found on ImageNet, by the number of shots.
 _FROM_IMAGENET = {1: (3.0, 0.05), 2: (2.6, 0.05), 4: (1.5, 0.05), 8: (1.66, 0.07), 16: (1.7, 0.1)}
 _SHARPNESSES, _WEIGHTS = torch.linspace(0.5, 3, 20), torch.linspace(0.001, 1, 100)
-_MAX_SAMPLES = 32_000  # the kernel matrix then takes 4 GB, and its factor as much again
+_MAX_SAMPLES = 32_000  # the kernel matrix then takes 4 GB
 
 
 @register("proker")
@@ -61,7 +61,7 @@ class ProKer(HasOfficialSetting):
             sharpness, weight = self.sharpness or usual[0], self.kernel_weight or usual[1]
         system = _kernel(samples, samples, sharpness)
         system.diagonal().add_(weight)
-        coefficients = weight * torch.cholesky_solve(residuals, torch.linalg.cholesky(system))
+        coefficients = weight * _solve(system, residuals)
         # The paper's logits are cosines. CLIP's scale changes no prediction, and makes them comparable.
         state = {
             "weight": given.zero_shot_head,
@@ -85,6 +85,14 @@ class ProKer(HasOfficialSetting):
 
 def _kernel(features: Tensor, samples: Tensor, sharpness: float) -> Tensor:
     return (features @ samples.T).sub_(1).mul_(sharpness).exp_()
+
+
+def _solve(system: Tensor, targets: Tensor) -> Tensor:
+    """The symmetric `system` becomes its Cholesky factor. `cholesky_solve` would hold three copies."""
+    factor = system.mT  # in LAPACK's layout
+    torch.linalg.cholesky(factor, out=factor)
+    halfway = torch.linalg.solve_triangular(factor, targets, upper=False)
+    return torch.linalg.solve_triangular(factor.mT, halfway, upper=True).contiguous()
 
 
 def _search(given: Given, samples: Tensor, residuals: Tensor) -> tuple[float, float]:

@@ -26,15 +26,11 @@ class StatA(TransClip):
         prior, squares = (x @ given.zero_shot_head.T).log_softmax(-1), x.square()
         assigned, graph = prior.exp(), Graph(*nearest(x, NEIGHBOURS))
 
-        def scatter(means: Tensor) -> Tensor:
+        def scatter(means: Tensor, sums: Tensor) -> Tensor:
             """For each class and coordinate, the weighted sum of squared distances from its mean."""
-            return (
-                assigned.T @ squares
-                - 2 * means * (assigned.T @ x)
-                + assigned.sum(0)[:, None] * means.square()
-            )
+            return assigned.T @ squares - 2 * means * sums + assigned.sum(0)[:, None] * means.square()
 
-        anchor = scatter(texts).sum(0) / len(x)
+        anchor = scatter(texts, assigned.T @ x).sum(0) / len(x)
         means, variances = texts, anchor.expand_as(texts)
         for _ in range(ROUNDS + 1):
             precisions = 1 / variances.clamp(min=1e-10)
@@ -43,7 +39,8 @@ class StatA(TransClip):
             assigned = reassigned(assigned, prior + likelihoods / LIKELIHOOD_DIVISOR, graph)
             counts = torch.bincount(assigned.argmax(-1), minlength=len(texts))[:, None]
             trust = counts / (counts + 1)
-            means = F.normalize(torch.lerp(texts, F.normalize(assigned.T @ x, dim=-1), trust), dim=-1)
-            own = scatter(means) / assigned.sum(0)[:, None].clamp(min=1e-12)
+            sums = assigned.T @ x
+            means = F.normalize(torch.lerp(texts, F.normalize(sums, dim=-1), trust), dim=-1)
+            own = scatter(means, sums) / assigned.sum(0)[:, None].clamp(min=1e-12)
             variances = torch.lerp(anchor + (texts - means).square(), own, trust)
         return self.labelled(given.unlabelled, assigned.argmax(-1), len(texts))

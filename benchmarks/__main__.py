@@ -40,7 +40,7 @@ def main(
     images: Annotated[Path | None, typer.Option(help="A folder of photos. By default the digits.")] = None,
     scale: Annotated[int, typer.Option(help="Multiplies the size of each job. Use 10 or more on a GPU.")] = 1,
     classes: Annotated[
-        list[int] | None, typer.Option(help="For probes and sweep. Repeat it for several.")
+        list[int] | None, typer.Option(help="For probes, step and sweep. Repeat it for several.")
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Of each fine-tuning. The recipe has 2,000.")] = None,
     count: Annotated[int, typer.Option(help="Of images to embed.")] = 256,

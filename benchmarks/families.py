@@ -107,8 +107,13 @@ def _sweep(bench: Bench, classes: int, steps: int, batch: int, lr: float = 1e-5)
 
 
 def step(bench: Bench, scale: int) -> Iterator[Timing]:
-    steps, batch = bench.steps or 6 * scale, min(128, 32 * scale)
-    _, splits, head = _study(bench, "ft", 10, 1, [1], {})
+    # With one shot, a batch has one image of each class.
+    for classes, batch in [(each, each) for each in bench.classes] or [(10, 32 * scale)]:
+        yield _step(bench, classes, steps=bench.steps or 6 * scale, batch=min(128, batch))
+
+
+def _step(bench: Bench, classes: int, steps: int, batch: int) -> Timing:
+    _, splits, head = _study(bench, "ft", classes, 1, [1], {})
     shots, method = splits.shots(1, 16), FineTune(steps=steps, batch_size=batch)
     source, head = FeatureSource(bench.backbone, None), 100 * F.normalize(head, dim=-1)
     labelled = Labelled(Images(shots.files, source), torch.tensor(shots.labels, device=bench.device))
@@ -133,7 +138,7 @@ def step(bench: Bench, scale: int) -> Iterator[Timing]:
         Gate("head's change", of_size, 0.2 if coarse else 0.025, slice(head.numel())),
         Gate("tower's change", of_size, 0.5 if coarse else 0.1, slice(head.numel(), None)),
     ]
-    yield bench.race(
+    return bench.race(
         f"{steps} fine-tuning steps at batch {batch}", "open_clip, fused AdamW", theirs, ours, gates
     )
 

@@ -34,14 +34,15 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """A file that already has this content is left untouched."""
+def write_bytes(path: Path, content: bytes, sync: bool = True) -> None:
+    """A file that already has this content is left untouched. With `sync` it waits for the disk."""
     if path.is_file() and path.read_bytes() == content:
         return
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def link(source: Path, target: Path) -> None:

@@ -4,13 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from awe_spec.core.files import write_text
+from awe_spec.core.files import write_bytes
 from awe_spec.core.hashing import digest
 
 
-def write_note(path: Path, content: dict[str, Any]) -> None:
+def write_note(path: Path, content: dict[str, Any], sync: bool = True) -> None:
     """Store a note with its checksum."""
-    write_text(path, json.dumps({"checksum": digest([path.name, content]), "content": content}))
+    note = {"checksum": digest([path.name, content]), "content": content}
+    write_bytes(path, json.dumps(note).encode(), sync)
 
 
 def read_note(path: Path) -> dict[str, Any] | None:

@@ -121,7 +121,8 @@ class Store:
         self._records.pop(key, None)
         document = vars(Record(output.values, size, environment, outcome, sources, usage))
         # The record goes last: it is what makes the task count as done.
-        write_note(path.with_suffix(".json"), document)
+        # Waiting for the disk would outlast a cheap task. What a power cut damages fails its checksum.
+        write_note(path.with_suffix(".json"), document, sync=False)
         self.snapshot_file(key).unlink(missing_ok=True)
 
     def bundle(self, tasks: Sequence[Task], folder: Path, checkpoints: bool, prune: bool) -> None:

@@ -48,7 +48,10 @@ class Graph:
 
     def sums(self, values: Tensor) -> Tensor:
         """For each row, the weighted sum of its neighbours' values: (W + W') values."""
-        return torch.cat([sums for _, sums in self.sums_in_parts(values)])
+        whole = torch.empty_like(values)
+        for rows, sums in self.sums_in_parts(values):
+            whole[rows] = sums
+        return whole
 
     def sums_in_parts(self, values: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """The same, in parts that stay in a CPU's cache while the caller works on them."""

@@ -62,18 +62,19 @@ class SelfTraining(Method):
         white = x @ whitening
         own_share = white.square().sum(-1, keepdim=True).clamp(max=0.999)
 
+        # Tensors are changed in place, since at 1,000 classes a new one costs more than its arithmetic.
         votes = torch.zeros_like(start)
         for _ in range(self.rounds):
-            probabilities = (start + votes).softmax(-1)
+            probabilities = votes.add_(start).softmax(-1)
             if known is not None:
                 probabilities[: len(known)] = F.one_hot(known, classes).float()
-            sizes = probabilities.mean(0)
-            centred = probabilities - sizes
-            regressed = (white @ (white.T @ centred) - own_share * centred) / (1 - own_share)
+            sizes, near = probabilities.mean(0), graph.sums(probabilities).div_(degrees)
+            centred = probabilities.sub_(sizes)
+            regressed = white @ (white.T @ centred)
+            regressed.sub_(centred.mul_(own_share)).div_(1 - own_share)
             # A large class gets large scores, so each is divided by its size, moved halfway to an even one.
             regressed *= 2 / (classes * sizes + 1)
-            near = graph.sums(probabilities) / degrees
-            votes = trust * (self.regression_weight * regressed + neighbour_weight * near)
+            votes = regressed.mul_(self.regression_weight).add_(near.mul_(neighbour_weight)).mul_(trust)
 
         # Regressing the votes themselves gives a head that classifies new images one by one.
         added = (votes - votes.mean(0)).T @ white @ whitening.T * scales

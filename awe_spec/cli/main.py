@@ -50,12 +50,19 @@ def _reuse_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
+def _skip_the_last_collection() -> None:
+    """Searching torch's objects for garbage at exit takes a tenth of a short command."""
+    # These are bound with nanobind, which would print every uncollected object as a leak.
+    if not {"triton", "onnx"} & sys.modules.keys():
+        gc.freeze()
+
+
 def main() -> None:
     """Run the command line. A mistake ends in a message, not a traceback."""
     _reuse_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(200_000)  # importing torch and planning make many objects and no garbage
-    atexit.register(gc.freeze)  # or Python would search them all for garbage as it exits
+    atexit.register(_skip_the_last_collection)
     try:
         app(prog_name="awe-spec")
     except AweSpecError as error:

@@ -62,7 +62,9 @@ def _check_for_idle_settings(spec: Spec, origins: dict[Place, str]) -> None:
     for place, message in unread_dataset_settings(spec):
         match place:
             case ("datasets", int(index), "descriptions" | "support" as key):
-                if not (file := spec.locate(getattr(spec.datasets[index], key))).exists():
+                dataset = spec.datasets[index]
+                path = dataset.support_folder if key == "support" else dataset.descriptions
+                if path and not (file := spec.locate(path)).exists():
                     raise SpecError(f"{_origin(place, origins)}: {file} does not exist, and {message}")
         log.warning("%s: %s", _origin(place, origins), message)
 

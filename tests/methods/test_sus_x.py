@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+import awe_spec
 from awe_spec.core.errors import DataError, SpecError
 from awe_spec.data.image_inputs import identify
 from awe_spec.methods import Images
@@ -100,3 +101,12 @@ def test_retrieval_takes_each_classs_nearest_images_and_no_copy_of_a_test_image(
         shutil.rmtree(folder)
     with pytest.raises(DataError, match="apart from copies of test images"):
         lab.run(spec)
+
+
+def test_a_folder_to_retrieve_from_that_no_method_reads_is_pointed_out(lab, caplog):
+    spec = lab.spec(["zero-shot"], datasets=[BIRDS | {"support": {"retrieve_from": "unread"}}])
+    with pytest.raises(awe_spec.AweSpecError, match="unread does not exist"):
+        awe_spec.load_spec(spec)
+    (lab.root / "unread").mkdir()
+    awe_spec.load_spec(spec)
+    assert "Add the method `sus-x`" in caplog.text

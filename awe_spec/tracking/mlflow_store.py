@@ -80,8 +80,10 @@ def _create_database(workspace: Workspace) -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
     from sqlalchemy import Engine, event
 
-    def without_syncing(connection: sqlite3.Connection, _: object) -> None:
+    def without_syncing(connection: object, _: object) -> None:
         """Its migrations would wait for the disk hundreds of times. Once at the end is as safe."""
+        if not isinstance(connection, sqlite3.Connection):  # the listener hears the whole program's engines
+            return
         if connection.execute("pragma database_list").fetchone()[2].endswith(scratch.name):
             connection.execute("pragma synchronous = off")
 

@@ -15,6 +15,7 @@ from awe_spec.core.hashing import digest
 from awe_spec.core.tensor_files import DamagedFileError, load_tensors, save_tensors
 
 SHARD_ROWS = 512
+"""Images are embedded and locked in groups of this size, so that processes agree on the locks."""
 
 
 @lru_cache(maxsize=128)

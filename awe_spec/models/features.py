@@ -18,7 +18,7 @@ from awe_spec.models.acceleration.fast_paths import DEVICE_CROPPING, ONEDNN
 from awe_spec.models.backbone import Backbone
 from awe_spec.models.cropper import Cropper
 from awe_spec.models.embedder import Spread
-from awe_spec.models.feature_cache import FeatureCache, share_out
+from awe_spec.models.feature_cache import SHARD_ROWS, FeatureCache, share_out
 from awe_spec.models.memory import room_for_pixels
 from awe_spec.models.pixel_cache import PixelCache
 from awe_spec.models.preprocess import Pixels, View, stack
@@ -27,7 +27,7 @@ from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
 EMBEDDING_VERSION = 3
-_IMAGES_AT_ONCE, _CROPS_AT_ONCE = 256, 1536  # 230 MB at 224 pixels
+_CROPS_AT_ONCE = 1536  # 230 MB at 224 pixels
 
 
 class FeatureSource:
@@ -138,11 +138,11 @@ class FeatureSource:
         if not files or (any(views) and self._room_to_crop()):  # a GPU keeps decoded images, and crops them
             return
         distinct = list({file.sha256: file for file in files}.values())
-        at_once = _CROPS_AT_ONCE // (min(len(distinct), _IMAGES_AT_ONCE) * len(self.parts))
+        at_once = _CROPS_AT_ONCE // (min(len(distinct), SHARD_ROWS) * len(self.parts))
         jobs: dict[Path, Callable[[], None]] = {}
         for some_views in itertools.batched(views, max(1, at_once)):
             missing = set[str]().union(*self._missing_in_parts(distinct, some_views, projected).values())
-            for some in itertools.batched(distinct, _IMAGES_AT_ONCE):
+            for some in itertools.batched(distinct, SHARD_ROWS):
                 if missing.isdisjoint(hashes := [file.sha256 for file in some]):
                     continue
                 job = partial(self._embed_together, some, some_views, projected)

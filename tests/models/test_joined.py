@@ -118,7 +118,7 @@ def test_joined_encoders_share_one_decoding_and_give_the_features_of_each_alone(
         for view in views
     ]
     monkeypatch.setattr(ImageFile, "load", lambda file: decoded.append(file) or load(file))
-    monkeypatch.setattr("awe_spec.models.features._IMAGES_AT_ONCE", 7)
+    monkeypatch.setattr("awe_spec.models.features.SHARD_ROWS", 7)
     source = FeatureSource(backbone, lab.workspace.features if cached else None)
     source.embed_ahead(files, views)
     for view, features in zip(views, expected, strict=True):
@@ -138,7 +138,7 @@ def test_workers_that_want_the_same_joined_features_divide_them(lab, monkeypatch
         return shared_crops(some, *rest)
 
     monkeypatch.setattr(ImageFile, "load", lambda file: decoded.append(file) or load(file))
-    monkeypatch.setattr("awe_spec.models.features._IMAGES_AT_ONCE", len(files) // 2)
+    monkeypatch.setattr("awe_spec.models.features.SHARD_ROWS", len(files) // 2)
     monkeypatch.setattr("awe_spec.models.features.shared_crops", crops_once_both_are_working)
     with ThreadPoolExecutor() as pool:
         sources = [FeatureSource(backbone, lab.workspace.features) for _ in range(2)]

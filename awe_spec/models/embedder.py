@@ -19,8 +19,8 @@ type Spread = Callable[..., Iterable[Any]]
 class Embedder:
     """Every batch is padded to one size, so an image's features do not depend on its company.
 
-    Without `pads`, a request for less than one batch is run as it is. That is for features that no
-    cache will hold.
+    Without `pads`, a request for one batch or less is run as it is, on all cores. That is for features
+    that no cache will hold.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Embedder:
         return torch.cat(list(spread(self._forward, pixels.split(self._batch_size))))
 
     def _runs_alone(self, items: Sized) -> bool:
-        return not self._pads and len(items) < self._batch_size
+        return not self._pads and len(items) <= self._batch_size
 
     @torch.no_grad()
     def _forward(self, pixels: Tensor, pad: bool = True) -> Tensor:

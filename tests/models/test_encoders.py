@@ -54,6 +54,15 @@ def test_an_adapter_equals_the_weights_that_it_stands_for(template):
     assert not torch.allclose(hooked, encoder.frozen().embed_decoded(crops), atol=1e-3)
 
 
+def test_a_tuned_tower_runs_a_few_images_without_padding(template):
+    encoder, sizes = open_backbone(template / "vit").image, []
+    crops = torch.randint(256, (3, 16, 16, 3), dtype=torch.uint8, generator=torch.manual_seed(0))
+    counting = Hooks(tokens=lambda block, tokens, positions: sizes.append(len(tokens)) or tokens)
+    features = encoder.adapted({}, counting).embed_decoded(crops)
+    assert set(sizes) == {3}
+    torch.testing.assert_close(features, encoder.frozen().embed_decoded(crops), atol=1e-5, rtol=1e-4)
+
+
 def test_an_image_encoder_without_a_text_side():
     tower = timm.create_model("test_convnext", num_classes=0).eval()
     preprocess = {

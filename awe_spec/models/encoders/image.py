@@ -105,7 +105,7 @@ class ImageEncoder:
         """Embeds with the pretrained tower, or with it short of its last projection."""
         if projected not in self._frozen:
             tower = (self.load_bare() or self.tower) if projected else self._without_projection()
-            self._frozen[projected] = self._embedder(tower)
+            self._frozen[projected] = self._embedder(tower, self.pads)
         return self._frozen[projected]
 
     def bare(self, weights: Callable[[], Any], quick_gelu: bool) -> Any:
@@ -119,12 +119,13 @@ class ImageEncoder:
             moved = tensor + offsets[name] if name in offsets else tensor
             is_parameter = isinstance(tensor, nn.Parameter)
             replacements[id(tensor)] = nn.Parameter(moved, requires_grad=False) if is_parameter else moved
-        return self._embedder(copy.deepcopy(self.tower, replacements), hooks)
+        # No cache holds its features, so a few images need not be padded.
+        return self._embedder(copy.deepcopy(self.tower, replacements), pads=False, hooks=hooks)
 
-    def _embedder(self, tower: Any, hooks: Hooks = NO_HOOKS) -> Embedder:
+    def _embedder(self, tower: Any, pads: bool, hooks: Hooks = NO_HOOKS) -> Embedder:
         linear = frozen_linear(self.precision, self.device)
         encode = partial(self.encode, self._for_inference(tower), linear=linear, hooks=hooks)
-        return Embedder(encode, self.preprocess, self.device, self.precision, self.pads)
+        return Embedder(encode, self.preprocess, self.device, self.precision, pads)
 
     def _for_inference(self, tower: Any) -> Any:
         return tower

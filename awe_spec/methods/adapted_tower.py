@@ -30,4 +30,5 @@ def tower_logits(images: Images, alphas: Sequence[float], state_at: Callable[[fl
             embedder = images.backbone.image.adapted(offsets)
             features = F.normalize(embedder.embed_decoded(pixels), dim=-1)
         logits.append(F.linear(features, state["weight"], state.get("bias")))
+        images.progress(len(logits) / len(alphas))
     return torch.stack(logits)

@@ -1,6 +1,6 @@
 """What a method is handed. Whatever it did not declare is simply not there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -57,9 +57,12 @@ class Images:
         source: FeatureSource,
         declared: Features | None = None,
         seed: int = 0,
+        progress: Callable[[float], None] = lambda fraction: None,
     ) -> None:
         self._files, self._source, self._declared, self._seed = files, source, declared, seed
         self.backbone = source.backbone
+        self.progress = progress
+        """A slow `logits` tells it what share of its work is done, which moves the progress bar."""
 
     def __len__(self) -> int:
         return len(self._files)

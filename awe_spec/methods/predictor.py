@@ -1,8 +1,9 @@
 """A fitted model. Scoring, `predict`, the estimator, serving and export all run this one object."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -104,18 +105,26 @@ class Predictor:
         return torch.cat(parts) if parts else torch.empty(0, len(self.classes))
 
     def logits_along(
-        self, files: Sequence[ImageFile], alphas: Sequence[float], source: FeatureSource | None = None
+        self,
+        files: Sequence[ImageFile],
+        alphas: Sequence[float],
+        source: FeatureSource | None = None,
+        progress: Callable[[float], None] = lambda images: None,
     ) -> Iterator[Tensor]:
         """Of shape (alphas, images, classes), a bounded number of images at a time.
 
-        `source` may have the images' features cached.
+        `source` may have the images' features cached. `progress` hears how many images' work is done
+        in the part that is under way.
         """
         method, state = self.method, self._state_on_device()
-        images = Images(
-            files, source or FeatureSource(self.backbone, None), method.features_to_classify(), self.seed
-        )
-        for start in range(0, len(images), _IMAGES_AT_ONCE):
-            part = images[start : start + _IMAGES_AT_ONCE]
+        source = source or FeatureSource(self.backbone, None)
+
+        def report(count: int, fraction: float) -> None:
+            progress(fraction * count)
+
+        for start in range(0, len(files), _IMAGES_AT_ONCE):
+            some = files[start : start + _IMAGES_AT_ONCE]
+            part = Images(some, source, method.features_to_classify(), self.seed, partial(report, len(some)))
             with torch.no_grad():
                 if isinstance(method, Endpoint):
                     logits = method.logits_along(state, part, alphas)

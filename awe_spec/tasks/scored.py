@@ -103,13 +103,19 @@ class Scored(Task):
         images, done = self.target.images, 0
         widest = max(map(len, self.target.columns), default=0)
         columns = torch.tensor([[*own, *[own[0]] * (widest - len(own))] for own in self.target.columns])
+        monitor, total = context.monitor(self), len(images)
+
+        def progress(under_way: float) -> None:
+            # The method is handed this, so it must not hold the labels.
+            monitor.progress((done + under_way) / total)
+
         parts = (
             logits
             for model, files in self._models(predictor, context)
-            for logits in model.logits_along(files, alphas, self.source)
+            for logits in model.logits_along(files, alphas, self.source, progress)
         )
         for logits in parts:
             labels = torch.tensor(images.labels[done : done + logits.shape[1]], device=logits.device)
             yield (logits[..., columns].amax(-1) if widest else logits).float(), labels
             done += len(labels)
-            context.monitor(self).progress(done / len(images))
+            progress(0)

@@ -58,7 +58,11 @@ class CoCoop(CoopRecipe):
         return Fitted(state, losses=self.train(given, trained, backward))
 
     def logits(self, state: State, images: Images) -> Tensor:
-        return _logits(state, LearnedPrompts(images.backbone, unpacked(state["tokens"])), images.features())
+        prompts, rows = LearnedPrompts(images.backbone, unpacked(state["tokens"])), []
+        for feature in images.features().split(1):
+            rows.append(_logits(state, prompts, feature))
+            images.progress(len(rows) / len(images))
+        return torch.cat(rows)
 
     def state_for(self, state: State, text: ClassText) -> State:
         return state | {

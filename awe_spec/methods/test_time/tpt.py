@@ -27,6 +27,7 @@ _WITH_AUGMIX = (
     "caltech101", "dtd", "eurosat", "fgvc_aircraft", "flowers102", "food101", "oxford_pets", "stanford_cars",
     "sun397", "ucf101",
 )  # fmt: skip
+_EMBEDDING_SHARE = 0.8  # of an image's work, where the image tower has prompts
 
 
 @register("tpt")
@@ -73,7 +74,8 @@ class Tpt(OneImageAtATime):
         prompts = {name: each.detach().requires_grad_() for name, each in learned(state).items()}
         with torch.enable_grad():
             head = head_of(prompts)
-        for index, views in enumerate(viewed.features()):
+        share = _EMBEDDING_SHARE if tower else 0.0
+        for index, views in enumerate(viewed.features(share)):
             surest = surest_first(views @ head.T)[:kept]
             with torch.enable_grad():
                 if tower:  # only the views that were kept go through again, this time for their gradients
@@ -85,6 +87,7 @@ class Tpt(OneImageAtATime):
             moved = self._stepped(prompts, loss)
             centre = tower.encode(viewed.pixels(index, [0]), image_hooks(moved)) if tower else views
             logits.append(head_of(moved) @ F.normalize(centre[0], dim=-1))
+            images.progress(share + (1 - share) * len(logits) / len(images))
         return torch.stack(logits)
 
     def penalty(self, state: State, tower: HookedTower, pixels: Tensor) -> Tensor | float:
@@ -103,7 +106,7 @@ class Tpt(OneImageAtATime):
 
     def work(self, size: Size) -> Work:
         text = 2.3 * size.classes * TOKENS_A_CLASS * size.cost.token_gflop
-        return Work(gflop_per_image=text + 1.25 * super().work(size).gflop_per_image)
+        return Work(gflop_per_image=text + super().work(size).gflop_per_image / _EMBEDDING_SHARE)
 
 
 def _entropy_of_mean(logits: Tensor) -> Tensor:

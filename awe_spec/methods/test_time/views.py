@@ -105,8 +105,8 @@ class ViewedImages:
         self.are_prompted = self._hooks is not NO_HOOKS
         """Whether the image tower has prompts, so that the cached features do not serve."""
 
-    def features(self) -> Tensor:
-        """Unit features, of shape (images, views, width)."""
+    def features(self, share: float = 1.0) -> Tensor:
+        """Unit features, of shape (images, views, width). If prompted, they are this share of the work."""
         if not self.are_prompted:
             return self._images.features_of_views(self._views)
         cropper = self._images.cropper()
@@ -117,8 +117,12 @@ class ViewedImages:
             )
 
         every = ((index, view) for index in range(len(self._images)) for view in self._views)
-        batches = self._images.backbone.image.adapted({}, self._hooks).embed(every, crops)
-        return F.normalize(torch.cat(list(batches)), dim=-1).unflatten(0, (-1, len(self._views)))
+        batches, done = [], 0
+        for batch in self._images.backbone.image.adapted({}, self._hooks).embed(every, crops):
+            batches.append(batch)
+            done += len(batch)
+            self._images.progress(share * done / (len(self._images) * len(self._views)))
+        return F.normalize(torch.cat(batches), dim=-1).unflatten(0, (-1, len(self._views)))
 
     def pixels(self, index: int, numbers: Sequence[int]) -> Tensor:
         """Some views of one image, normalised."""

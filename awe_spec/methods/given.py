@@ -1,6 +1,6 @@
 """What a method is handed. Whatever it did not declare is simply not there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from awe_spec.core.errors import LeakError
+from awe_spec.core.stages import Report, unreported
 from awe_spec.data.images import ImageFile
 from awe_spec.methods.snapshots import Monitor, Trainings
 from awe_spec.models.backbone import Backbone
@@ -57,7 +58,7 @@ class Images:
         source: FeatureSource,
         declared: Features | None = None,
         seed: int = 0,
-        progress: Callable[[float], None] = lambda fraction: None,
+        progress: Report = unreported,
     ) -> None:
         self._files, self._source, self._declared, self._seed = files, source, declared, seed
         self.backbone = source.backbone

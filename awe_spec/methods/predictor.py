@@ -1,15 +1,15 @@
 """A fitted model. Scoring, `predict`, the estimator, serving and export all run this one object."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from awe_spec.core.errors import ModelError, TrainingError
+from awe_spec.core.stages import Report, stage, unreported
 from awe_spec.data.image_inputs import ImageInputs, identify_all
 from awe_spec.data.images import ImageFile
 from awe_spec.data.text import DEFAULT_PROMPTS, fill
@@ -109,22 +109,18 @@ class Predictor:
         files: Sequence[ImageFile],
         alphas: Sequence[float],
         source: FeatureSource | None = None,
-        progress: Callable[[float], None] = lambda images: None,
+        progress: Report = unreported,
     ) -> Iterator[Tensor]:
         """Of shape (alphas, images, classes), a bounded number of images at a time.
 
-        `source` may have the images' features cached. `progress` hears how many images' work is done
-        in the part that is under way.
+        `source` may have the images' features cached.
         """
         method, state = self.method, self._state_on_device()
         source = source or FeatureSource(self.backbone, None)
-
-        def report(count: int, fraction: float) -> None:
-            progress(fraction * count)
-
         for start in range(0, len(files), _IMAGES_AT_ONCE):
             some = files[start : start + _IMAGES_AT_ONCE]
-            part = Images(some, source, method.features_to_classify(), self.seed, partial(report, len(some)))
+            report = stage(progress, start / len(files), (start + len(some)) / len(files))
+            part = Images(some, source, method.features_to_classify(), self.seed, report)
             with torch.no_grad():
                 if isinstance(method, Endpoint):
                     logits = method.logits_along(state, part, alphas)
@@ -132,6 +128,7 @@ class Predictor:
                     logits = method.logits(state, part)[None]
             if logits.shape[-1] != len(self.classes) or not logits.isfinite().all():
                 raise TrainingError("The model's logits must be finite, with one column per class.")
+            report(1)
             yield logits
 
     def _state_on_device(self) -> State:

@@ -1,12 +1,13 @@
 """Running a frozen image tower over many images."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from awe_spec.core.stages import Report, unreported
 from awe_spec.models.device import Precision, to_device
 from awe_spec.models.memory import memory_of
 from awe_spec.models.preprocess import Preprocess
@@ -48,12 +49,18 @@ class Embedder:
             return map_on_cores(lambda batch: self._forward(pixels_of(batch, map)), batches)
         return (self._forward(pixels_of(batch, map_on_cores)) for batch in batches)
 
-    def embed_decoded(self, pixels: Tensor) -> Tensor:
+    def embed_all[T](
+        self, items: Sequence[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor], progress: Report
+    ) -> Tensor:
+        """As `embed`, in one tensor."""
+        return _gathered(self.embed(items, pixels_of), len(items), progress)
+
+    def embed_decoded(self, pixels: Tensor, progress: Report = unreported) -> Tensor:
         """The features of uint8 crops of shape (images, height, width, 3)."""
         if self._runs_alone(pixels):
-            return self._forward(pixels, pad=False)
+            return _gathered([self._forward(pixels, pad=False)], len(pixels), progress)
         spread = map_on_cores if self._device.type == "cpu" else map
-        return torch.cat(list(spread(self._forward, pixels.split(self._batch_size))))
+        return _gathered(spread(self._forward, pixels.split(self._batch_size)), len(pixels), progress)
 
     def _runs_alone(self, items: Sized) -> bool:
         return not self._pads and len(items) <= self._batch_size
@@ -63,3 +70,12 @@ class Embedder:
         pixels = to_device(pixels, self._device)
         padded = torch.cat([pixels, pixels[-1:].expand(pad * (self._batch_size - len(pixels)), -1, -1, -1)])
         return self._encode(self._preprocess.normalise(padded))[: len(pixels)]
+
+
+def _gathered(batches: Iterable[Tensor], total: int, progress: Report) -> Tensor:
+    kept, done = [], 0
+    for batch in batches:
+        kept.append(batch)
+        done += len(batch)
+        progress(done / total)
+    return torch.cat(kept)

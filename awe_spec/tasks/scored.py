@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from awe_spec.core.hashing import digest
+from awe_spec.core.stages import stage
 from awe_spec.data.dataset import ImageSet, Pools
 from awe_spec.data.images import ImageFile
 from awe_spec.methods import Features
@@ -103,19 +104,10 @@ class Scored(Task):
         images, done = self.target.images, 0
         widest = max(map(len, self.target.columns), default=0)
         columns = torch.tensor([[*own, *[own[0]] * (widest - len(own))] for own in self.target.columns])
-        monitor, total = context.monitor(self), len(images)
-
-        def progress(under_way: float) -> None:
-            # The method is handed this, so it must not hold the labels.
-            monitor.progress((done + under_way) / total)
-
-        parts = (
-            logits
-            for model, files in self._models(predictor, context)
-            for logits in model.logits_along(files, alphas, self.source, progress)
-        )
-        for logits in parts:
-            labels = torch.tensor(images.labels[done : done + logits.shape[1]], device=logits.device)
-            yield (logits[..., columns].amax(-1) if widest else logits).float(), labels
-            done += len(labels)
-            progress(0)
+        whole = context.monitor(self).progress
+        for model, files in self._models(predictor, context):
+            progress = stage(whole, done / len(images), (done + len(files)) / len(images))
+            for logits in model.logits_along(files, alphas, self.source, progress):
+                labels = torch.tensor(images.labels[done : done + logits.shape[1]], device=logits.device)
+                yield (logits[..., columns].amax(-1) if widest else logits).float(), labels
+                done += len(labels)

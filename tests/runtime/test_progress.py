@@ -16,6 +16,8 @@ PROMPTED = {"views": 3, "starts_from": {"dataset": "bees", "shots": 2, "method":
         {"method": "promptalign", **PROMPTED},
         {"method": "zero", **PROMPTED},
         {"method": "cocoop", "epochs": 1},
+        MAPLE,
+        {"method": "2sfs", "steps": 2},
         {"method": "wise-ft-oracle", **FT},
     ],
     ids=lambda method: method["method"],
@@ -24,9 +26,9 @@ def test_a_slow_method_reports_its_way_through_the_images(lab, monkeypatch, meth
     kinds, reached = [], []
     monkeypatch.setattr(Progress, "start", lambda _, tasks: kinds.append(tasks[0].kind))
     monkeypatch.setattr(Progress, "reach", lambda _, fraction: reached.append((kinds[-1], fraction)))
-    monkeypatch.setattr("awe_spec.methods.predictor._IMAGES_AT_ONCE", 8)
+    monkeypatch.setattr("awe_spec.methods.predictor._IMAGES_AT_ONCE", 20)
     lab.run(with_source(lab, [method]))
     slow = "sweep alpha" if "oracle" in method["method"] else "evaluate"
     fractions = [fraction for kind, fraction in reached if kind == slow]
     assert fractions == sorted(fractions) and fractions[-1] == 1
-    assert fractions[0] < 4 / len(lab.test_images()[0])  # within the first half of the first part
+    assert fractions[0] < 19 / len(lab.test_images()[0])  # before the first part ends

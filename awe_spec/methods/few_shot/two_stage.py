@@ -10,6 +10,7 @@ from torch import Tensor
 
 from awe_spec.core.settings import Count
 from awe_spec.methods import ClassText, Fitted, Given, Images, Method, Size, State, Work, register
+from awe_spec.methods.adapted_tower import hooked_features
 from awe_spec.methods.prompts.context import TOKENS_A_CLASS
 from awe_spec.methods.training import augmented_batches, cosine_to_a_floor, descend, optimise
 from awe_spec.models.encoders.families import lacks_hooks
@@ -72,8 +73,7 @@ class TwoStage(Method):
         )
 
     def logits(self, state: State, images: Images) -> Tensor:
-        embedder = images.backbone.image.adapted({}, Hooks(norms=state["image_norms"]))
-        return F.normalize(embedder.embed_decoded(images.pixels()), dim=-1) @ state["weight"].T
+        return hooked_features(images, Hooks(norms=state["image_norms"])) @ state["weight"].T
 
     def state_for(self, state: State, text: ClassText) -> State:
         return state | {"weight": text.logit_scale * _TunedText(text)(state["text_norms"])}

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from awe_spec.core.settings import Count
+from awe_spec.core.stages import Report, unreported
 from awe_spec.methods import ClassText, Fitted, Given, Images, Size, State, Work, register
 from awe_spec.methods.coop_recipe import CoopRecipe
 from awe_spec.methods.prompts.context import (
@@ -58,11 +59,8 @@ class CoCoop(CoopRecipe):
         return Fitted(state, losses=self.train(given, trained, backward))
 
     def logits(self, state: State, images: Images) -> Tensor:
-        prompts, rows = LearnedPrompts(images.backbone, unpacked(state["tokens"])), []
-        for feature in images.features().split(1):
-            rows.append(_logits(state, prompts, feature))
-            images.progress(len(rows) / len(images))
-        return torch.cat(rows)
+        prompts = LearnedPrompts(images.backbone, unpacked(state["tokens"]))
+        return _logits(state, prompts, images.features(), images.progress)
 
     def state_for(self, state: State, text: ClassText) -> State:
         return state | {
@@ -77,11 +75,11 @@ class CoCoop(CoopRecipe):
         return self.work_at(size, 2.3 * self.batch_size * text)._replace(gflop_per_image=text)
 
 
-def _logits(state: State, prompts: LearnedPrompts, features: Tensor) -> Tensor:
+def _logits(state: State, prompts: LearnedPrompts, features: Tensor, progress: Report = unreported) -> Tensor:
     hidden = F.linear(features, state["down.weight"], state["down.bias"]).relu()
     shifts = F.linear(hidden, state["up.weight"], state["up.bias"])
-    cosines = [
-        prompts.class_vectors(state["context"] + shift) @ feature
-        for feature, shift in zip(features, shifts, strict=True)
-    ]
+    cosines = []
+    for feature, shift in zip(features, shifts, strict=True):
+        cosines.append(prompts.class_vectors(state["context"] + shift) @ feature)
+        progress(len(cosines) / len(features))
     return state["scale"] * torch.stack(cosines)

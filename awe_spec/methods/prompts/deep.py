@@ -14,6 +14,7 @@ from torch import Tensor
 
 from awe_spec.core.settings import Count
 from awe_spec.methods import Given, Images, Size, State, Work
+from awe_spec.methods.adapted_tower import hooked_features
 from awe_spec.methods.coop_recipe import CoopRecipe
 from awe_spec.methods.prompts.context import TOKENS_A_CLASS, LearnedPrompts, LearnsPrompts
 from awe_spec.models.encoders.families import lacks_hooks
@@ -82,8 +83,7 @@ class DeepPrompts(CoopRecipe, LearnsPrompts):
         return self.train(given, state, backward, **usual | options)
 
     def logits(self, state: State, images: Images) -> Tensor:
-        embedder = images.backbone.image.adapted({}, image_hooks(state))
-        return F.normalize(embedder.embed_decoded(images.pixels()), dim=-1) @ state["weight"].T
+        return hooked_features(images, image_hooks(state)) @ state["weight"].T
 
     def work(self, size: Size) -> Work:
         forward = (

@@ -1,5 +1,6 @@
 """What the test-time methods share: many views of each image, and a model that they may start from."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ from pydantic import Field, PrivateAttr
 from torch import Tensor
 
 from awe_spec.core.errors import ModelError
+from awe_spec.core.stages import stage
 from awe_spec.methods import ClassText, Features, Fitted, Given, Images, Method, Size, State, Work
 from awe_spec.methods.given import NO_FEATURES
 from awe_spec.methods.prompts.context import LearnsPrompts, learned
@@ -116,13 +118,10 @@ class ViewedImages:
                 cropper.prepare([each[0] for each in wanted], [each[1] for each in wanted], spread)
             )
 
-        every = ((index, view) for index in range(len(self._images)) for view in self._views)
-        batches, done = [], 0
-        for batch in self._images.backbone.image.adapted({}, self._hooks).embed(every, crops):
-            batches.append(batch)
-            done += len(batch)
-            self._images.progress(share * done / (len(self._images) * len(self._views)))
-        return F.normalize(torch.cat(batches), dim=-1).unflatten(0, (-1, len(self._views)))
+        every = list(itertools.product(range(len(self._images)), self._views))
+        embedder = self._images.backbone.image.adapted({}, self._hooks)
+        features = embedder.embed_all(every, crops, stage(self._images.progress, 0, share))
+        return F.normalize(features, dim=-1).unflatten(0, (-1, len(self._views)))
 
     def pixels(self, index: int, numbers: Sequence[int]) -> Tensor:
         """Some views of one image, normalised."""

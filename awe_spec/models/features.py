@@ -27,7 +27,8 @@ from awe_spec.models.threads import map_on_cores
 
 # Raise when a change to decoding, preprocessing or a tower alters features.
 EMBEDDING_VERSION = 3
-_CROPS_AT_ONCE = 1536  # 230 MB at 224 pixels
+# That is 230 MB at 224 pixels. One view of a shard is never divided, so eight joined encoders hold 4,096.
+_CROPS_AT_ONCE = 1536
 
 
 class FeatureSource:

@@ -39,10 +39,10 @@ class Embedder:
             self._batch_size = {"fp32": 8, "bf16": 16}[precision] if device.type == "cpu" else 32
 
     def embed[T](
-        self, items: Iterable[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor]
+        self, items: Sequence[T], pixels_of: Callable[[tuple[T, ...], Spread], Tensor]
     ) -> Iterator[Tensor]:
         """The features of `items`, batch by batch. On a CPU each core decodes and embeds its own."""
-        if isinstance(items, Sized) and self._runs_alone(items):
+        if self._runs_alone(items):
             return iter([self._forward(pixels_of(tuple(items), map_on_cores), pad=False)])
         batches = itertools.batched(items, self._batch_size)
         if self._device.type == "cpu":

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
+from awe_spec.core.stages import stage
 from awe_spec.methods import ClassText, Images, Size, State, Work, register
 from awe_spec.methods.prompts.context import (
     TOKENS_A_CLASS,
@@ -75,6 +76,7 @@ class Tpt(OneImageAtATime):
         with torch.enable_grad():
             head = head_of(prompts)
         share = _EMBEDDING_SHARE if tower else 0.0
+        progress = stage(images.progress, share, 1)
         for index, views in enumerate(viewed.features(share)):
             surest = surest_first(views @ head.T)[:kept]
             with torch.enable_grad():
@@ -87,7 +89,7 @@ class Tpt(OneImageAtATime):
             moved = self._stepped(prompts, loss)
             centre = tower.encode(viewed.pixels(index, [0]), image_hooks(moved)) if tower else views
             logits.append(head_of(moved) @ F.normalize(centre[0], dim=-1))
-            images.progress(share + (1 - share) * len(logits) / len(images))
+            progress(len(logits) / len(images))
         return torch.stack(logits)
 
     def penalty(self, state: State, tower: HookedTower, pixels: Tensor) -> Tensor | float:
